@@ -1,0 +1,151 @@
+// Package registry holds what a tenant has registered, servers and agents, and which servers a run gets.
+package registry
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolcrib/toolcrib/domain/credential"
+)
+
+// Transport is how a server is reached.
+type Transport string
+
+// The transports.
+const (
+	Stdio  Transport = "stdio"
+	Remote Transport = "http"
+	API    Transport = "api"
+)
+
+// Recording is how much of each call is kept.
+type Recording string
+
+// The recordings. The default is RecordArguments.
+const (
+	RecordMetadata  Recording = "metadata"
+	RecordArguments Recording = "arguments"
+	RecordFull      Recording = "full"
+)
+
+// Workspace, in a stdio server's argument, names the run's workspace and grants access to it.
+const Workspace = "${workspace}"
+
+// DefaultTimeout bounds a call unless the registration says otherwise.
+const DefaultTimeout = 10 * time.Minute
+
+// Server is one registration. It holds references to credentials, never credentials.
+type Server struct {
+	Name string `json:"name"`
+	// ID tells apart the registrations of one name, and Revision the forms that they have had.
+	// Both are versions of the name's stream, set when a command is decided.
+	ID       int64    `json:"id,omitempty"`
+	Revision int64    `json:"revision,omitempty"`
+	Roles    []string `json:"roles,omitempty" doc:"Empty for the whole tenant."`
+
+	Transport Transport          `json:"transport" enum:"stdio,http,api"`
+	Command   []string           `json:"command,omitempty"`
+	URL       credential.Value   `json:"url,omitzero" required:"false"`
+	Env       []credential.Named `json:"env,omitempty"`
+	Headers   []credential.Named `json:"headers,omitempty"`
+
+	Connection string `json:"connection,omitempty"`
+	TokenEnv   string `json:"token_env,omitempty" doc:"The variable in which a stdio server takes its connection's token."`
+
+	Writable       []string  `json:"writable,omitempty"`
+	ExposeInArgs   bool      `json:"expose_in_args,omitempty"`
+	SelfHostedOnly bool      `json:"self_hosted_only,omitempty"`
+	Required       bool      `json:"required,omitempty"`
+	Timeout        Duration  `json:"timeout,omitempty"`
+	Record         Recording `json:"record,omitempty" enum:"metadata,arguments,full"`
+
+	Allow          []string `json:"allow,omitempty" doc:"Tool names, with * and ? as wildcards. Empty allows everything."`
+	AllowResources bool     `json:"allow_resources,omitempty"`
+	AllowPrompts   bool     `json:"allow_prompts,omitempty"`
+	Pinned         *Pinned  `json:"pinned,omitempty"`
+
+	Methods []string `json:"methods,omitempty" doc:"For an API: the methods allowed beside GET and HEAD."`
+	Paths   []string `json:"paths,omitempty" doc:"For an API: the paths allowed."`
+	Notes   string   `json:"notes,omitempty" doc:"For an API: what its describe tool tells the agent."`
+}
+
+// CallTimeout is the longest that one call may take.
+func (s *Server) CallTimeout() time.Duration { return cmp.Or(time.Duration(s.Timeout), DefaultTimeout) }
+
+// Values returns each value that may be sealed, so that it can be changed in place.
+func (s *Server) Values() []*credential.Value {
+	return append(values(s.Env), append(values(s.Headers), &s.URL)...)
+}
+
+func values(named []credential.Named) []*credential.Value {
+	all := make([]*credential.Value, len(named))
+	for i := range named {
+		all[i] = &named[i].Value
+	}
+	return all
+}
+
+// Secrets lists the secrets that the server points at.
+func (s *Server) Secrets() []string { return secretsOf(s.Values(), s.Command) }
+
+func secretsOf(values []*credential.Value, texts []string) []string {
+	found := credential.References(strings.Join(texts, " "))
+	for _, v := range values {
+		found = append(found, credential.References(v.Text)...)
+	}
+	slices.Sort(found)
+	return slices.Compact(found)
+}
+
+// Keys lists the locker values that the registration needs.
+func (s *Server) Keys() []string {
+	keys := keysOf(s.Values())
+	if s.Pinned != nil {
+		keys = append(keys, s.Pinned.Definitions)
+	}
+	return keys
+}
+
+func keysOf(values []*credential.Value) []string {
+	var keys []string
+	for _, v := range values {
+		if v.Sealed != "" {
+			keys = append(keys, v.Sealed)
+		}
+	}
+	return keys
+}
+
+// HasCredential reports whether the server is given anything that may be one.
+// Any sealed literal counts, since nobody can tell for sure what it is.
+func (s *Server) HasCredential() bool {
+	return s.Connection != "" || len(s.Secrets()) > 0 || len(keysOf(s.Values())) > 0
+}
+
+// Target is the command or the address, as it is safe to show.
+func (s *Server) Target() string { return cmp.Or(s.URL.Text, strings.Join(s.Command, " ")) }
+
+// Scope says in words whom the registration is for.
+func (s *Server) Scope() string {
+	if len(s.Roles) == 0 {
+		return "tenant"
+	}
+	return "role " + strings.Join(s.Roles, ", ")
+}
+
+// Duration is a length of time, written as in 10m or 1h30m.
+type Duration time.Duration
+
+func (d Duration) String() string { return time.Duration(d).String() }
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *Duration) UnmarshalText(text []byte) error {
+	parsed, err := time.ParseDuration(string(text))
+	*d = Duration(parsed)
+	return err
+}

@@ -1,0 +1,59 @@
+package run
+
+import (
+	"time"
+
+	"github.com/toolcrib/toolcrib/domain/event"
+	"github.com/toolcrib/toolcrib/domain/refuse"
+	"github.com/toolcrib/toolcrib/domain/registry"
+)
+
+// Claimed begins an attempt, held by one runner for as long as it keeps reporting.
+type Claimed struct {
+	Attempt string `json:"attempt"`
+	Runner  string `json:"runner"`
+	Host    string `json:"host,omitempty"`
+}
+
+func (Claimed) Type() string { return "attempt.claimed" }
+
+func (e Claimed) apply(r *Run, at time.Time) {
+	r.State, r.Reason = Running, ""
+	r.Attempts = append(r.Attempts, Attempt{ID: e.Attempt, Runner: e.Runner, Host: e.Host, State: Running, Claimed: at})
+}
+
+func init() { event.Register[Claimed]() }
+
+// Claim asks for work.
+type Claim struct {
+	Host string `json:"host,omitempty" doc:"The runner's machine, for people to read."`
+}
+
+// Decide gives a queued run to the runner.
+func (c Claim) Decide(r *Run, runner string) ([]event.Event, error) {
+	if r.State != Queued {
+		return nil, refuse.Conflict("the run %s is %s", r.Spec.ID, r.State)
+	}
+	return []event.Event{c.claimed(AttemptID(r.Spec.ID, len(r.Attempts)+1), runner)}, nil
+}
+
+func (c Claim) claimed(attempt, runner string) Claimed {
+	return Claimed{Attempt: attempt, Runner: runner, Host: clip(c.Host)}
+}
+
+// Assignment is what a claim gives a runner: all that it needs but the credentials.
+type Assignment struct {
+	Attempt Attempt           `json:"attempt"`
+	Tenant  string            `json:"tenant"`
+	Run     Spec              `json:"run"`
+	Servers []registry.Server `json:"servers" doc:"The registrations as they were at dispatch."`
+	Prompt  string            `json:"prompt,omitempty"`
+	Lease   registry.Duration `json:"lease" doc:"How long the runner may stay silent."`
+}
+
+// Orders is what a heartbeat tells a runner. The runner sends back those that it has, and the
+// reply comes as soon as they change, or else well within the lease.
+type Orders struct {
+	Cancel  bool     `json:"cancel,omitempty"`
+	Revoked []string `json:"revoked,omitempty" doc:"The servers to cut."`
+}

@@ -1,0 +1,62 @@
+// Package home knows the folder that holds everything local, and where each thing lies in it.
+package home
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// Home is the absolute path of that folder.
+type Home string
+
+// Find returns TOOLCRIB_HOME, or else the folder toolcrib under the XDG state folder. It creates nothing.
+func Find() (Home, error) {
+	dir := os.Getenv("TOOLCRIB_HOME")
+	if state := os.Getenv("XDG_STATE_HOME"); dir == "" && filepath.IsAbs(state) {
+		dir = filepath.Join(state, "toolcrib")
+	}
+	if dir == "" {
+		user, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("%w: set TOOLCRIB_HOME", err)
+		}
+		dir = filepath.Join(user, ".local", "state", "toolcrib")
+	}
+	dir, err := filepath.Abs(dir)
+	return Home(dir), err
+}
+
+// Path returns a path within the home.
+func (h Home) Path(parts ...string) string {
+	return filepath.Join(append([]string{string(h)}, parts...)...)
+}
+
+// Dir returns a folder within the home, which it creates for the owner alone.
+func (h Home) Dir(parts ...string) (string, error) {
+	dir := h.Path(parts...)
+	return dir, os.MkdirAll(dir, 0o700)
+}
+
+// Config is the optional settings file.
+func (h Home) Config() string { return h.Path("config.toml") }
+
+// write replaces a file in one step, so that no reader and no crash finds half of it.
+func write(path string, data []byte) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	f, err := os.CreateTemp(filepath.Dir(path), ".new-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	defer f.Close()
+	if _, err := f.Write(data); err != nil {
+		return err
+	}
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	return os.Rename(f.Name(), path)
+}
