@@ -1,0 +1,87 @@
+package proctree
+
+import (
+	"bytes"
+	"hash/fnv"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// Adopt makes this process the parent of its orphaned descendants.
+func Adopt() error {
+	return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+}
+
+// Mark labels this process and all that it will start with name.
+//
+// The label is the hard limit on file locks, which Linux has long ceased to
+// enforce. Unlike a variable in the environment it survives `env -i`, and it can
+// be lowered but never put back. A process whose limit is already lower, as in an
+// attempt within an attempt, keeps the one that it has.
+func Mark(name string) {
+	mark := markFor(name)
+	_ = unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: mark, Max: mark})
+}
+
+func markFor(name string) uint64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(name))
+	return 1<<62 | hash.Sum64()>>2
+}
+
+func markOf(pid int) uint64 {
+	var limit unix.Rlimit
+	if unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit) != nil {
+		return unix.RLIM_INFINITY
+	}
+	return limit.Max
+}
+
+// Stopped waits until the child stops, as on Ctrl-Z. It returns false once the
+// child has exited, and leaves it to be waited for.
+func Stopped(pid int) bool {
+	const stopped = 5 // CLD_STOPPED
+	var info unix.Siginfo
+	for {
+		switch err := unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WSTOPPED|unix.WNOWAIT, nil); {
+		case err == unix.EINTR: //nolint:errorlint // A bare errno.
+		case err != nil || info.Code != stopped:
+			return false
+		default:
+			_ = unix.Waitid(unix.P_PID, pid, &info, unix.WSTOPPED|unix.WNOHANG, nil)
+			return true
+		}
+	}
+}
+
+func processes() []process {
+	entries, _ := os.ReadDir("/proc")
+	var all []process
+	buf := make([]byte, 1024)
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		fd, err := unix.Open("/proc/"+entry.Name()+"/stat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			continue
+		}
+		n, _ := unix.Read(fd, buf)
+		_ = unix.Close(fd)
+		// The fields that follow the name, which may hold any character; see proc_pid_stat(5).
+		const state, parent, threads = 0, 1, 17
+		line := buf[:max(n, 0)]
+		fields := bytes.Fields(line[bytes.LastIndexByte(line, ')')+1:])
+		if len(fields) <= threads {
+			continue
+		}
+		ppid, _ := strconv.Atoi(string(fields[parent]))
+		// A process whose first thread has ended reads Z while the others run on.
+		zombie := fields[state][0] == 'Z' && string(fields[threads]) == "1"
+		all = append(all, process{pid: pid, parent: ppid, zombie: zombie})
+	}
+	return all
+}
