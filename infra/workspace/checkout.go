@@ -1,0 +1,97 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+)
+
+// A Checkout is a clean working tree made for one attempt.
+type Checkout struct {
+	Dir    string
+	Commit string // where it started; "" if the repository was empty
+	// baseline is a second git folder that remembers the start, whatever the agent does to its own.
+	baseline string
+}
+
+// CheckOut makes dir a clone of src. Neither dir nor baseline may hold anything yet. Baseline must be hidden from the agent;
+// the caller removes both when the attempt ends.
+func CheckOut(ctx context.Context, src Source, dir, baseline string) (*Checkout, error) {
+	c := &Checkout{Dir: dir, baseline: baseline}
+	if src.Repo == "" {
+		if err := c.initEmpty(ctx); err != nil {
+			return nil, fmt.Errorf("cannot make the workspace: %w", err)
+		}
+	} else if err := c.clone(ctx, src); err != nil {
+		return nil, fmt.Errorf("cannot check out %s: %w", src.Repo, err)
+	}
+	// On a machine where nobody has told git their name, the agent's first commit would fail.
+	if work := (git{dir: dir}); work.run(ctx, "var", "GIT_COMMITTER_IDENT") != nil {
+		if err := work.run(ctx, "config", "user.name", "toolcrib agent"); err != nil {
+			return nil, err
+		}
+		return c, work.run(ctx, "config", "user.email", "agent@toolcrib.invalid")
+	}
+	return c, nil
+}
+
+func (c *Checkout) initEmpty(ctx context.Context) error {
+	if err := (git{}).run(ctx, "init", "--quiet", "--", c.Dir); err != nil {
+		return err
+	}
+	return git{}.run(ctx, "init", "--quiet", "--bare", "--template=", "--", c.baseline)
+}
+
+func (c *Checkout) clone(ctx context.Context, src Source) error {
+	branch, err := c.copyMirror(ctx, src)
+	if err != nil {
+		return err
+	}
+	work := git{dir: c.Dir}
+	if src.Foreign {
+		work.env = []string{"GIT_LFS_SKIP_SMUDGE=1"} // the repository chooses where its large files come from
+	}
+	if err := work.run(ctx, "remote", "set-url", "--", "origin", src.Repo); err != nil || c.Commit == "" {
+		return err
+	}
+	target := []string{"--detach", c.Commit}
+	if branch != "" {
+		target = []string{"-B", branch, "--track", "refs/remotes/origin/" + branch}
+	}
+	if err := work.run(ctx, append([]string{"checkout", "--quiet", "--force"}, target...)...); err != nil {
+		return err
+	}
+	// With the index's record of sizes and times, the diff reads only the files that changed.
+	// Git compares those times with the index's own, so the copy keeps that too.
+	from, to := filepath.Join(c.Dir, ".git", "index"), filepath.Join(c.baseline, "index")
+	info, err := os.Stat(from)
+	if err != nil {
+		return err
+	}
+	index, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(to, index, 0o600); err != nil {
+		return err
+	}
+	return os.Chtimes(to, info.ModTime(), info.ModTime())
+}
+
+// copyMirror brings the mirror up to date and makes both git folders from it.
+func (c *Checkout) copyMirror(ctx context.Context, src Source) (branch string, err error) {
+	m, err := openMirror(ctx, src)
+	if err != nil {
+		return "", err
+	}
+	defer m.lock.Close()
+	if c.Commit, branch, err = m.update(ctx, src.Ref); err != nil {
+		return "", err
+	}
+	if err := (git{}).run(ctx, "clone", "--quiet", "--bare", "--template=", "--", m.dir, c.baseline); err != nil {
+		return "", err
+	}
+	// Through a hard link the agent could rewrite the mirror's objects, and so the next run's code.
+	return branch, git{}.run(ctx, "clone", "--quiet", "--no-hardlinks", "--no-checkout", "--origin=origin", "--config=core.splitIndex=false", "--", m.dir, c.Dir)
+}

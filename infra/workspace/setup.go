@@ -1,0 +1,139 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const (
+	maxSetupSize       = 1 << 20
+	maxSetupContainers = 10_000
+)
+
+// WriteSetup applies files to the working directory dir and hides the changes from git. Restore undoes all of it.
+//
+// What it will take to undo them is first saved under journals, a folder that all attempts on this machine share
+// and no agent can reach, so that [RestoreAbandoned] can finish after a crash. On an error nothing is left changed.
+func WriteSetup(ctx context.Context, journals, dir string, files []SetupFile, start Start) (restore func(context.Context) error, err error) {
+	if len(files) == 0 {
+		return func(context.Context) error { return nil }, nil
+	}
+	j, err := openJournal(ctx, journals, dir, start)
+	if err != nil {
+		return nil, err
+	}
+	restore = func(ctx context.Context) error {
+		defer j.lock.Close()
+		return j.undo(ctx, start)
+	}
+	if err := j.apply(ctx, files, start); err != nil {
+		return nil, errors.Join(err, restore(context.WithoutCancel(ctx)))
+	}
+	return restore, nil
+}
+
+func (j *journal) apply(ctx context.Context, files []SetupFile, start Start) error {
+	root, err := os.OpenRoot(j.Dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, f := range files {
+		if err := j.applyOne(ctx, root, f, start); err != nil {
+			return fmt.Errorf("cannot set up %s: %w; it is untouched, so fix it or move it away", f.Path, err)
+		}
+	}
+	return nil
+}
+
+func (j *journal) applyOne(ctx context.Context, root *os.Root, f SetupFile, start Start) error {
+	c, err := inspect(root, f.Path)
+	if err != nil {
+		return err
+	}
+	if !c.Existed && f.Exclusive && len(f.Members) == 0 {
+		return nil
+	}
+	merged, err := f.merge(c.Original)
+	if err != nil {
+		return err
+	}
+	if err := j.planHiding(ctx, &c, start); err != nil {
+		return err
+	}
+	j.Changes = append(j.Changes, c)
+	if err := j.save(); err != nil {
+		return err
+	}
+	if err := j.hide(ctx, c, start); err != nil {
+		return err
+	}
+	return replace(root, c.Path, merged, 0o600) // it may hold the attempt's token
+}
+
+// inspect records the file as it is now.
+func inspect(root *os.Root, path string) (change, error) {
+	// Git knows a linked file by its target, so the change is made and hidden there.
+	existing := filepath.Clean(path)
+	var missing []string
+	for {
+		_, err := root.Lstat(existing)
+		if err == nil {
+			break
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			return change{}, err
+		}
+		missing = slices.Insert(missing, 0, filepath.Base(existing))
+		existing = filepath.Dir(existing)
+	}
+	target, err := filepath.Rel(root.Name(), resolve(root.Name(), existing))
+	if err != nil || !filepath.IsLocal(target) || slices.Contains(strings.Split(target, "/"), ".git") {
+		return change{}, fmt.Errorf("%s is a link that is broken or leads out of the workspace", existing)
+	}
+	c := change{Path: target, Existed: len(missing) == 0}
+	for i, name := range missing {
+		if i > 0 {
+			c.NewDirs = append(c.NewDirs, c.Path)
+		}
+		c.Path = filepath.Join(c.Path, name)
+	}
+	if !c.Existed {
+		return c, nil
+	}
+	c.Original, c.Mode, err = readSmall(root, c.Path)
+	return c, err
+}
+
+// readSmall reads a file that an agent may have made huge, or turned into a pipe that never ends.
+func readSmall(root *os.Root, path string) ([]byte, fs.FileMode, error) {
+	info, err := root.Stat(path)
+	if err != nil {
+		return nil, 0, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > maxSetupSize {
+		return nil, 0, fmt.Errorf("%s is not a plain file of at most 1 MiB", path)
+	}
+	data, err := root.ReadFile(path)
+	return data, info.Mode().Perm(), err
+}
+
+// replace puts a new file at path, without writing through whatever link has taken its place.
+func replace(root *os.Root, path string, data []byte, mode fs.FileMode) error {
+	if err := root.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	if err := root.RemoveAll(path); err != nil {
+		return err
+	}
+	if err := root.WriteFile(path, data, mode); err != nil {
+		return err
+	}
+	return root.Chmod(path, mode)
+}
