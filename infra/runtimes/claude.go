@@ -1,0 +1,75 @@
+package runtimes
+
+import (
+	"cmp"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+func claude() adapter {
+	return adapter{
+		programs: []string{"claude"}, install: "npm install -g @anthropic-ai/claude-code", tested: "2.1.358",
+		login:    []string{"ANTHROPIC_*", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_*", "CLOUD_ML_REGION", "AWS_BEARER_TOKEN_BEDROCK", "AWS_REGION"},
+		toolName: "mcp__%s__%s", nameLimit: 128,
+		prepare: prepareClaude, read: readClaude,
+	}
+}
+
+// Claude Code keeps its home, since on macOS the login's name in the Keychain depends on where that is.
+func prepareClaude(p *plan) {
+	p.stateDir(p.userPath("CLAUDE_CONFIG_DIR", ".claude"))
+	p.stateFile(filepath.Join(p.userPath("CLAUDE_CONFIG_DIR", ""), ".claude.json"))
+	p.env["MCP_TIMEOUT"] = strconv.FormatInt(startTimeout.Milliseconds(), 10)
+	config := p.writeJSON("claude/mcp.json", object{"mcpServers": p.entries(func(s Server) object {
+		return object{"type": "http", "url": s.URL, "headers": p.headers(), "timeout": s.callTimeout().Milliseconds()}
+	})})
+	// With "=", an option that takes a list leaves the user's arguments alone.
+	p.args("--mcp-config="+config, "--strict-mcp-config")
+	p.model("--model")
+
+	var allowed []string // headless, whatever is not allowed is denied, and the run still exits 0
+	for _, s := range p.Servers {
+		allowed = append(allowed, "mcp__"+s.Name)
+	}
+	if !p.Exec {
+		p.args("--print", "--output-format=stream-json", "--verbose")
+		allowed = append(allowed, "Bash", "Edit", "Write", "NotebookEdit", "Read", "WebFetch", "WebSearch")
+	}
+	if p.Talk {
+		p.args("--tools=")
+	} else if len(allowed) > 0 {
+		p.args("--allowedTools=" + strings.Join(allowed, ","))
+	}
+	if p.Untrusted {
+		// The repository's settings can run commands. Leaving them out also drops CLAUDE.md, which the rest brings back.
+		p.args("--setting-sources=user", "--add-dir="+p.Dir)
+		p.env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
+	}
+}
+
+func readClaude(t *Transcript, event gjson.Result) {
+	switch event.Get("type").Str {
+	case "system":
+		for _, server := range event.Get(`mcp_servers.#(status=="failed")#.name`).Array() {
+			t.warn("could not connect to the server " + server.Str)
+		}
+	case "assistant", "user":
+		for _, block := range event.Get("message.content").Array() {
+			switch block.Get("type").Str {
+			case "text":
+				t.say(block.Get("text").Str)
+			case "tool_use":
+				t.call(block.Get("name").Str, block.Get("input").Raw)
+			case "tool_result":
+				t.result(textOf(block.Get("content")), block.Get("is_error").Bool())
+			}
+		}
+	case "result":
+		if event.Get("is_error").Bool() {
+			t.fail(cmp.Or(event.Get("result").Str, event.Get("errors.0").Str, event.Get("subtype").Str))
+		}
+	}
+}
