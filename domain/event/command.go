@@ -1,8 +1,27 @@
 package event
 
+import "encoding/json"
+
 // Command asks for a change. Its type names it in the API and on topics.
 type Command interface {
 	CommandType() string
+}
+
+// Envelope is a command as it travels.
+type Envelope struct {
+	ID   string          `json:"id,omitempty" doc:"A command is applied at most once per id, so it may be sent again with the same one."`
+	Type string          `json:"type"`
+	Data json.RawMessage `json:"data"`
+}
+
+// Outcome is what became of a command that was not refused.
+type Outcome struct {
+	ID       string   `json:"id"`
+	Stream   string   `json:"stream"`
+	Events   []string `json:"events" doc:"The types of the events that it caused. Empty if there was nothing to change."`
+	Position int64    `json:"position,omitempty" doc:"Of the last of those events."`
+	Repeat   bool     `json:"repeat,omitempty" doc:"The id had been applied before, and this is its first outcome."`
+	Run      string   `json:"run,omitempty" doc:"The run that it was about, or that it dispatched."`
 }
 
 // Class says how long the locker keeps a value.

@@ -27,6 +27,7 @@ func init() { event.Register[Claimed]() }
 // Claim asks for work.
 type Claim struct {
 	Host string `json:"host,omitempty" doc:"The runner's machine, for people to read."`
+	Full bool   `json:"full,omitempty" doc:"The runner has no free slot, and takes only a probe."`
 }
 
 // Decide gives a queued run to the runner.

@@ -25,12 +25,12 @@ type Lock struct {
 // ErrServed means that another process serves the home.
 var ErrServed = errors.New("a control plane already serves this home")
 
-// Lock takes the right to serve the home.
+// Lock takes the right to serve the home. The lock may be released even if that fails.
 func (h Home) Lock() (*Lock, error) {
-	if _, err := h.Dir(); err != nil {
-		return nil, err
-	}
 	l := &Lock{home: h, owner: flock.New(h.Path("serve.lock")), announced: flock.New(h.Path("ready.lock"))}
+	if _, err := h.Dir(); err != nil {
+		return l, err
+	}
 	ok, err := l.owner.TryLock()
 	if err == nil && !ok {
 		err = fmt.Errorf("%w, %s: end it with 'toolcrib stop', or set another TOOLCRIB_HOME", ErrServed, h)

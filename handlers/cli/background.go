@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/toolcrib/toolcrib/infra/home"
+)
+
+// maxServeLogBytes is the size at which the background control plane's log is set aside at its next start.
+const maxServeLogBytes = 16 << 20
+
+// startInBackground starts a control plane for the home, and returns once one serves it.
+func (a *app) startInBackground(ctx context.Context) error {
+	for {
+		err := a.spawnServe(ctx)
+		if !errors.Is(err, home.ErrServed) {
+			return err
+		}
+		// Another one is on its way up, or down.
+		time.Sleep(50 * time.Millisecond)
+		if _, serving := a.home.Serving(); serving {
+			return nil
+		}
+	}
+}
+
+func (a *app) spawnServe(ctx context.Context) error {
+	lock, err := a.home.Lock()
+	if err := errors.Join(err, lock.Release()); err != nil {
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	path := a.home.Path("serve.log")
+	if info, err := os.Stat(path); err == nil && info.Size() > maxServeLogBytes {
+		_ = os.Rename(path, path+".old") // if this fails, the log only grows
+	}
+	log, err := os.OpenFile(path, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+
+	serve := exec.Command(self, "serve", "--background")
+	serve.Dir, serve.Stdout, serve.Stderr = "/", log, log
+	serve.Env = append(os.Environ(), "TOOLCRIB_HOME="+string(a.home))
+	serve.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := serve.Start(); err != nil {
+		return err
+	}
+	exited := make(chan error, 1)
+	go func() { exited <- serve.Wait() }() // ends with the control plane, or with this process
+	for poll := time.Tick(2 * time.Millisecond); ; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-exited:
+			return startFailure(path, serve.ProcessState.ExitCode())
+		case <-poll:
+		}
+		if address, serving := a.home.Serving(); serving {
+			if address.PID == serve.Process.Pid {
+				a.notef("started a local control plane at %s; 'toolcrib stop' ends it", address.URL)
+			}
+			return nil
+		}
+	}
+}
+
+// statusServed is how a background control plane says that another one was faster.
+const statusServed = 3
+
+// startFailure returns the last thing that the control plane said.
+func startFailure(logPath string, status int) error {
+	if status == statusServed {
+		return home.ErrServed
+	}
+	log, err := os.ReadFile(logPath)
+	if err != nil {
+		return err
+	}
+	text := strings.TrimSpace(string(log))
+	return fmt.Errorf("the local control plane did not start: %s", strings.TrimPrefix(text[strings.LastIndexByte(text, '\n')+1:], "toolcrib: "))
+}

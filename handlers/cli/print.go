@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+)
+
+// reading gives a command the flag --json, which sets a.json.
+func (a *app) reading(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVar(&a.json, "json", false, "print JSON")
+	return cmd
+}
+
+// printJSON prints a result under --json.
+func printJSON[T any](a *app, result T) error {
+	encoder := json.NewEncoder(a.stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(result)
+}
+
+// printList prints items as JSON or as a table. The header's names are parted by tabs.
+// With no items, it gives the hint on stderr.
+func printList[T any](a *app, items []T, hint, header string, row func(T) []string) error {
+	if a.json {
+		return printJSON(a, append([]T{}, items...))
+	}
+	if len(items) == 0 {
+		a.notef("%s", hint)
+		return nil
+	}
+	rows := [][]string{strings.Split(header, "\t")}
+	for _, item := range items {
+		rows = append(rows, row(item))
+	}
+	return a.table(rows)
+}
+
+// table prints rows in aligned columns.
+func (a *app) table(rows [][]string) error {
+	out := bufio.NewWriter(a.stdout)
+	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = oneLine(cell)
+		}
+		fmt.Fprintln(columns, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+	}
+	if err := columns.Flush(); err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+// printf prints one line of the result.
+func (a *app) printf(format string, args ...any) {
+	fmt.Fprintln(a.stdout, oneLine(fmt.Sprintf(format, args...)))
+}
+
+// notef prints one line that is not the result.
+func (a *app) notef(format string, args ...any) {
+	fmt.Fprintln(a.stderr, "toolcrib:", oneLine(fmt.Sprintf(format, args...)))
+}
+
+// oneLine spells out whatever in a text could steer a terminal, or pass for a line of ours.
+func oneLine(text string) string { return escapeControls(text, "") }
+
+// manyLines does the same, but keeps line ends and tabs.
+func manyLines(text string) string {
+	return escapeControls(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t")
+}
+
+func escapeControls(text, keep string) string {
+	var safe strings.Builder
+	safe.Grow(len(text))
+	for _, r := range text {
+		if (unicode.IsControl(r) || r > unicode.MaxASCII && unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(keep, r) {
+			safe.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			safe.WriteRune(r)
+		}
+	}
+	return safe.String()
+}
+
+func isTerminal(w io.Writer) bool {
+	f, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// when writes a moment in local time.
+func when(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format(time.DateTime)
+}
+
+// count writes "1 tool" or "3 tools".
+func count[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

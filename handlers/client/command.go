@@ -1,0 +1,33 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"time"
+
+	"github.com/toolcrib/toolcrib/domain/event"
+	"github.com/toolcrib/toolcrib/domain/refuse"
+)
+
+// Send has a command applied, under a fresh id unless one is given. The id makes it safe to
+// send again, so it does that a few times while no answer comes.
+func (c *Client) Send(ctx context.Context, id string, command event.Command) (event.Outcome, error) {
+	data, err := json.Marshal(command)
+	if err != nil {
+		return event.Outcome{}, err
+	}
+	envelope := event.Envelope{ID: cmp.Or(id, rand.Text()), Type: command.CommandType(), Data: data}
+	for pause := 50 * time.Millisecond; ; pause *= 2 {
+		outcome, err := Post[event.Outcome](ctx, c, "/v1/commands", envelope)
+		if refuse.KindOf(err) != refuse.KindUnavailable || pause > time.Second {
+			return outcome, err
+		}
+		select {
+		case <-ctx.Done():
+			return outcome, err
+		case <-time.After(pause):
+		}
+	}
+}
