@@ -1,0 +1,102 @@
+package eventlog
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/toolcrib/toolcrib/domain/event"
+	"github.com/toolcrib/toolcrib/domain/refuse"
+)
+
+// Log is a node's log with its read models.
+type Log struct {
+	*Store
+	// Views is for the projections' queries. Call Sync first.
+	Views *sql.DB
+
+	backend Backend
+	views   *views
+	watches watches
+	stop    context.CancelFunc
+	stopped chan struct{}
+
+	feeding sync.Mutex // held while the read models move
+
+	mu      sync.Mutex
+	applied int64         // the checkpoint's seq
+	stuck   error         // why the read models cannot move
+	moved   chan struct{} // closed when either changes
+}
+
+// Open starts feeding the read models at viewsPath from the store. Unless it fails, the Log
+// owns the store and the back end.
+func Open(store *Store, backend Backend, viewsPath string, projections ...Projection) (*Log, error) {
+	views, at, err := openViews(viewsPath, projections)
+	if err != nil {
+		return nil, fmt.Errorf("the read models %s: %w", viewsPath, err)
+	}
+	nonce, err := store.nonceAt(at.seq)
+	if err == nil && nonce != at.nonce {
+		err = fmt.Errorf("%w: %s lacks events that it once had; restore it from a backup, or delete %s to go on with what is left",
+			ErrDamaged, store.path, viewsPath)
+	}
+	if err != nil {
+		return nil, errors.Join(err, views.db.Close())
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	l := &Log{
+		Store: store, Views: views.db.Readers, backend: backend, views: views,
+		stop: stop, stopped: make(chan struct{}), applied: at.seq, moved: make(chan struct{}),
+	}
+	go l.feed(ctx)
+	return l, nil
+}
+
+// Close stops the feeding and closes everything.
+func (l *Log) Close() error {
+	err := l.backend.Close()
+	l.stop()
+	<-l.stopped
+	return errors.Join(err, l.views.db.Close(), l.Store.Close())
+}
+
+// Append offers a commit under a fresh nonce, with the outcomes of Backend.Append.
+func (l *Log) Append(ctx context.Context, c *event.Commit) error {
+	if len(c.Body) > event.MaxCommitBytes {
+		return refuse.TooLarge("this change is larger than the limit of %d KiB: make it smaller", event.MaxCommitBytes>>10)
+	}
+	c.Nonce, c.Time = rand.Text(), c.Time.UTC().Truncate(time.Microsecond)
+	err := l.backend.Append(ctx, c)
+	if err != nil && !errors.Is(err, ErrConflict) {
+		return refuse.Unavailable("the change may or may not have been stored: %v", err)
+	}
+	return err
+}
+
+// Sync returns once the store and the read models hold all that was acknowledged before the call.
+func (l *Log) Sync(ctx context.Context) error {
+	if err := l.backend.Sync(ctx); err != nil {
+		return refuse.Unavailable("the log cannot be reached: %v", err)
+	}
+	for goal := l.newest(); ; {
+		l.mu.Lock()
+		applied, stuck, moved := l.applied, l.stuck, l.moved
+		l.mu.Unlock()
+		if applied >= goal {
+			return nil
+		}
+		if stuck != nil {
+			return stuck
+		}
+		select {
+		case <-moved:
+		case <-ctx.Done():
+			return refuse.Unavailable("the read models are still catching up with the log: try again shortly")
+		}
+	}
+}

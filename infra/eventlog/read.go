@@ -1,0 +1,91 @@
+package eventlog
+
+import (
+	"fmt"
+	"hash/crc32"
+	"math"
+	"time"
+
+	"github.com/toolcrib/toolcrib/domain/event"
+)
+
+// A page of commits ends at whichever of these it reaches first.
+const (
+	pageCommits = 1000
+	pageBytes   = 4 << 20
+)
+
+const selectCommits = `SELECT seq, tenant, last, count, stream, expected, version, id, nonce, actor, time, crc, body FROM commits `
+
+// Stream returns all of a stream's commits, oldest first.
+func (s *Store) Stream(tenant, stream string) ([]*event.Commit, error) {
+	commits, _, err := s.read(math.MaxInt, selectCommits+`WHERE tenant = ? AND stream = ? ORDER BY version`, tenant, stream)
+	return commits, err
+}
+
+// After returns the next page of a tenant's commits: those with events past a position.
+// The first may begin at or before it. No commits means that the head is reached.
+func (s *Store) After(tenant string, position int64) ([]*event.Commit, error) {
+	commits, _, err := s.read(pageBytes, selectCommits+`WHERE tenant = ? AND last > ? ORDER BY last LIMIT ?`, tenant, position, pageCommits)
+	return commits, err
+}
+
+// At returns the commit that holds a position.
+func (s *Store) At(tenant string, position int64) (*event.Commit, error) {
+	commits, _, err := s.read(pageBytes, selectCommits+`WHERE tenant = ? AND last >= ? ORDER BY last LIMIT 1`, tenant, position)
+	if err != nil {
+		return nil, err
+	}
+	if len(commits) == 0 || commits[0].Position > position {
+		return nil, s.damaged(fmt.Sprintf("event %d is missing", position))
+	}
+	return commits[0], nil
+}
+
+// Since returns the next page of all tenants' commits, and the cursor to go on from. The first cursor is 0.
+func (s *Store) Since(cursor int64) ([]*event.Commit, int64, error) { return s.between(cursor, math.MaxInt64) }
+
+func (s *Store) between(after, through int64) ([]*event.Commit, int64, error) {
+	commits, last, err := s.read(pageBytes, selectCommits+`WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?`, after, through, pageCommits)
+	return commits, max(after, last), err
+}
+
+// Version returns a stream's version, which is 0 if it has no commits.
+func (s *Store) Version(tenant, stream string) (version int64, err error) {
+	err = s.db.Readers.QueryRow(`SELECT coalesce(max(version), 0) FROM commits WHERE tenant = ? AND stream = ?`, tenant, stream).Scan(&version)
+	return version, s.failure(err)
+}
+
+// Head returns the position of a tenant's newest event.
+func (s *Store) Head(tenant string) (position int64, err error) {
+	err = s.db.Readers.QueryRow(`SELECT coalesce(max(last), 0) FROM commits WHERE tenant = ?`, tenant).Scan(&position)
+	return position, s.failure(err)
+}
+
+func (s *Store) nonceAt(seq int64) (nonce string, err error) {
+	err = s.db.Readers.QueryRow(`SELECT coalesce((SELECT nonce FROM commits WHERE seq = ?), '')`, seq).Scan(&nonce)
+	return nonce, s.failure(err)
+}
+
+func (s *Store) read(maxBytes int, query string, args ...any) (commits []*event.Commit, seq int64, err error) {
+	rows, err := s.db.Readers.Query(query, args...)
+	if err != nil {
+		return nil, 0, s.failure(err)
+	}
+	defer rows.Close()
+	for size := 0; size < maxBytes && rows.Next(); {
+		var c event.Commit
+		var last, micros int64
+		var crc uint32
+		err := rows.Scan(&seq, &c.Tenant, &last, &c.Count, &c.Stream, &c.Expected, &c.Version, &c.ID, &c.Nonce, &c.Actor, &micros, &crc, &c.Body)
+		if err != nil {
+			return nil, 0, s.damaged(err.Error())
+		}
+		c.Position, c.Time = last-int64(c.Count)+1, time.UnixMicro(micros).UTC()
+		if crc32.ChecksumIEEE(c.Body) != crc {
+			return nil, 0, s.damaged(fmt.Sprintf("event %d of the tenant %s is not as it was written", c.Position, c.Tenant))
+		}
+		commits, size = append(commits, &c), size+len(c.Body)
+	}
+	return commits, seq, s.failure(rows.Err())
+}

@@ -1,0 +1,144 @@
+// Package sqlite opens the embedded databases: one writer that commits in groups, and readers beside it.
+package sqlite
+
+import (
+	"database/sql"
+	"errors"
+	"net/url"
+	"os"
+	"sync"
+
+	"modernc.org/sqlite"
+	codes "modernc.org/sqlite/lib"
+)
+
+// Durability is what a finished write survives.
+type Durability string
+
+const (
+	// Durable writes survive a power cut.
+	Durable Durability = "FULL"
+	// Rebuildable ones may be lost in one, but only whole and newest first.
+	Rebuildable Durability = "NORMAL"
+)
+
+const readers = 4
+
+// DB is one database file.
+type DB struct {
+	// Readers sees every finished write, and can write nothing.
+	Readers *sql.DB
+
+	writer  *sql.DB
+	turn    chan struct{} // full while someone writes
+	mu      sync.Mutex
+	waiting []*write
+}
+
+type write struct {
+	do   func(*sql.Tx) error
+	done chan error
+}
+
+// Open opens a database for its owner alone, and creates it if need be. Pragmas apply to the writer.
+func Open(path string, durability Durability, pragmas ...string) (*DB, error) {
+	if err := create(path); err != nil {
+		return nil, err
+	}
+	writer, err := pool(path, 1, append(pragmas, "journal_mode(WAL)", "journal_size_limit(16777216)", "synchronous("+string(durability)+")"))
+	if err != nil {
+		return nil, err
+	}
+	d := &DB{writer: writer, turn: make(chan struct{}, 1)}
+	if d.Readers, err = pool(path, readers, []string{"query_only(1)"}); err != nil {
+		return nil, errors.Join(err, writer.Close())
+	}
+	return d, nil
+}
+
+// create sets the mode, which SQLite copies to its side files. It never opens a file that
+// exists: closing it would drop the locks that this process holds on it.
+func create(path string) error {
+	f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, os.ErrExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return f.Close()
+}
+
+func pool(path string, size int, pragmas []string) (*sql.DB, error) {
+	name := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{"_pragma": append(pragmas, "busy_timeout(10000)")}.Encode()}
+	connector, err := sqlite.NewConnector(name.String())
+	if err != nil {
+		return nil, err
+	}
+	db := sql.OpenDB(preparing{connector})
+	db.SetMaxOpenConns(size)
+	db.SetMaxIdleConns(size)
+	if err := db.Ping(); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+// Write runs do in a transaction and returns once that is committed. Writes that arrive while
+// another is under way share the next transaction, and so one flush to disk and one fate:
+// do should fail only when the database does.
+func (d *DB) Write(do func(*sql.Tx) error) error {
+	mine := &write{do: do, done: make(chan error, 1)}
+	d.mu.Lock()
+	d.waiting = append(d.waiting, mine)
+	d.mu.Unlock()
+	select {
+	case err := <-mine.done:
+		return err
+	case d.turn <- struct{}{}:
+	}
+	d.mu.Lock()
+	group := d.waiting
+	d.waiting = nil
+	d.mu.Unlock()
+	err := d.commit(group)
+	for _, w := range group {
+		w.done <- err
+	}
+	<-d.turn
+	return <-mine.done
+}
+
+func (d *DB) commit(group []*write) error {
+	tx, err := d.writer.Begin()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }() // does nothing after a commit
+	for _, w := range group {
+		if err := w.do(tx); err != nil {
+			return err
+		}
+	}
+	return tx.Commit()
+}
+
+// Exec runs statements on the writer, outside any transaction.
+func (d *DB) Exec(statements string, args ...any) error {
+	_, err := d.writer.Exec(statements, args...)
+	return err
+}
+
+// Close closes the database, and folds its write-ahead log into it.
+func (d *DB) Close() error { return errors.Join(d.Readers.Close(), d.writer.Close()) }
+
+// Remove deletes a closed database with its side files.
+func Remove(path string) error {
+	return errors.Join(os.RemoveAll(path+"-wal"), os.RemoveAll(path+"-shm"), os.RemoveAll(path))
+}
+
+// Corrupt reports whether err says that a database's file is damaged.
+func Corrupt(err error) bool {
+	failure, ok := errors.AsType[*sqlite.Error](err)
+	return ok && (failure.Code()&0xff == codes.SQLITE_CORRUPT || failure.Code()&0xff == codes.SQLITE_NOTADB)
+}

@@ -1,0 +1,75 @@
+// Package rows is how read models keep Go values in SQL: as JSON, beside the columns that find them.
+package rows
+
+import (
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+
+	"github.com/segmentio/encoding/json"
+)
+
+// Querier is the database of read models, or a transaction on it.
+type Querier interface {
+	Query(query string, args ...any) (*sql.Rows, error)
+	QueryRow(query string, args ...any) *sql.Row
+}
+
+// JSON carries a value into or out of a column.
+func JSON[T any](value *T) Document[T] { return Document[T]{value} }
+
+// Document is a value that SQL sees as JSON.
+type Document[T any] struct{ value *T }
+
+// Value implements driver.Valuer.
+func (d Document[T]) Value() (driver.Value, error) {
+	data, err := json.Marshal(d.value)
+	return string(data), err
+}
+
+// Scan implements sql.Scanner.
+func (d Document[T]) Scan(column any) error {
+	text, ok := column.(string)
+	if !ok {
+		return fmt.Errorf("a read model holds %T in place of JSON", column)
+	}
+	return json.Unmarshal([]byte(text), d.value)
+}
+
+// One decodes the first row of a query for one JSON column.
+func One[T any](q Querier, query string, args ...any) (value T, found bool, err error) {
+	err = q.QueryRow(query, args...).Scan(JSON(&value))
+	if errors.Is(err, sql.ErrNoRows) {
+		return value, false, nil
+	}
+	return value, err == nil, err
+}
+
+// All decodes every row of a query for one JSON column.
+func All[T any](q Querier, query string, args ...any) ([]T, error) {
+	return Scan(q, func(value *T) []any { return []any{JSON(value)} }, query, args...)
+}
+
+// Column returns every row of a query for one plain column.
+func Column[T any](q Querier, query string, args ...any) ([]T, error) {
+	return Scan(q, func(value *T) []any { return []any{value} }, query, args...)
+}
+
+// Scan returns a value for each row, with the columns put where fields says. It is never nil.
+func Scan[T any](q Querier, fields func(*T) []any, query string, args ...any) ([]T, error) {
+	found, err := q.Query(query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer found.Close()
+	values := []T{}
+	for found.Next() {
+		var value T
+		if err := found.Scan(fields(&value)...); err != nil {
+			return nil, err
+		}
+		values = append(values, value)
+	}
+	return values, found.Err()
+}

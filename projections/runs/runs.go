@@ -1,0 +1,191 @@
+// Package runs is a snapshot of each run, with indexes on those in flight, so that
+// claiming and expiry cost the same however many have finished.
+package runs
+
+import (
+	"cmp"
+	"database/sql"
+	"math"
+	"time"
+
+	"github.com/toolcrib/toolcrib/domain/access"
+	"github.com/toolcrib/toolcrib/domain/event"
+	"github.com/toolcrib/toolcrib/domain/refuse"
+	"github.com/toolcrib/toolcrib/domain/registry"
+	"github.com/toolcrib/toolcrib/domain/run"
+	"github.com/toolcrib/toolcrib/projections/rows"
+)
+
+// Projection feeds the read model.
+type Projection struct{}
+
+// Schema creates its tables.
+func (Projection) Schema() string {
+	return `
+CREATE TABLE runs (
+	id TEXT, tenant TEXT, position INTEGER, dispatched INTEGER, probe INTEGER, pool TEXT, state TEXT, attempt TEXT,
+	summary TEXT, run TEXT, PRIMARY KEY (id, tenant));
+CREATE INDEX runs_listed ON runs (tenant, position) WHERE NOT probe;
+CREATE INDEX runs_by_state ON runs (tenant, state, position) WHERE NOT probe;
+CREATE INDEX runs_queued ON runs (pool, probe, tenant, position) WHERE state = 'queued';
+CREATE INDEX runs_running ON runs (tenant, attempt) WHERE state = 'running';
+CREATE INDEX runs_retryable ON runs (tenant, dispatched) WHERE state IN ('failed', 'cancelled') AND NOT probe;`
+}
+
+// Summary is a run's line in a list.
+type Summary struct {
+	ID         string      `json:"id"`
+	State      run.State   `json:"state"`
+	Reason     string      `json:"reason"`
+	Agent      string      `json:"agent" doc:"Under exec, the runtime or the program."`
+	Exec       bool        `json:"exec,omitempty"`
+	Kind       run.Kind    `json:"kind"`
+	Pool       access.Pool `json:"pool"`
+	Dispatched time.Time   `json:"dispatched"`
+	Ended      time.Time   `json:"ended,omitzero"`
+	Position   int64       `json:"position" doc:"Of its dispatch on the log."`
+}
+
+// Snapshot is a run as it stands.
+type Snapshot struct {
+	run.Run
+	Tenant   string `json:"tenant"`
+	Position int64  `json:"position"`
+}
+
+// Summary returns the run's line in a list.
+func (s *Snapshot) Summary() Summary {
+	agent := cmp.Or(s.Spec.Agent.Name, string(s.Spec.Agent.Runtime))
+	if command := s.Spec.Agent.Command; agent == "" && len(command) > 0 {
+		agent = command[0]
+	}
+	return Summary{
+		ID: s.Spec.ID, State: s.State, Reason: s.Reason, Agent: agent, Exec: s.Spec.Exec, Kind: s.Spec.Kind,
+		Pool: s.Spec.Pool, Dispatched: s.Dispatched, Ended: s.Ended, Position: s.Position,
+	}
+}
+
+// Apply takes in the next commits. A run that several of them touch is read and written once.
+func (Projection) Apply(tx *sql.Tx, commits []*event.Commit) error {
+	type key struct{ tenant, id string }
+	touched := map[key]*Snapshot{}
+	var order []*Snapshot
+	for _, c := range commits {
+		kind, id := c.Subject()
+		if kind != run.StreamKind {
+			continue
+		}
+		s := touched[key{c.Tenant, id}]
+		if s == nil {
+			s = &Snapshot{Tenant: c.Tenant, Position: c.Position}
+			if c.Expected > 0 {
+				var err error
+				if s, err = Get(tx, c.Tenant, id); err != nil {
+					return err
+				}
+			}
+			touched[key{c.Tenant, id}], order = s, append(order, s)
+		}
+		if err := c.Evolve(&s.Run); err != nil {
+			return err
+		}
+	}
+	for _, s := range order {
+		attempt := ""
+		if a := s.Latest(); a != nil {
+			attempt = a.ID
+		}
+		_, err := tx.Exec(`INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+			SET state = excluded.state, attempt = excluded.attempt, summary = excluded.summary, run = excluded.run`,
+			s.Spec.ID, s.Tenant, s.Position, s.Dispatched.Unix(), s.Spec.Kind == run.Probe, s.Spec.Pool, s.State, attempt,
+			rows.JSON(new(s.Summary())), rows.JSON(s))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Get returns one run.
+func Get(q rows.Querier, tenant, id string) (*Snapshot, error) {
+	s, found, err := rows.One[Snapshot](q, `SELECT run FROM runs WHERE id = ? AND tenant = ?`, id, tenant)
+	if err == nil && !found {
+		err = run.NoSuchRun(id)
+	}
+	return &s, err
+}
+
+// minPrefix is the least of an id that may stand for it.
+const minPrefix = 4
+
+// Find returns the run whose id is, or alone begins with, prefix. An attempt's id finds its run.
+func Find(q rows.Querier, tenant, prefix string) (*Snapshot, error) {
+	found, err := rows.All[Snapshot](q, `SELECT run FROM runs WHERE id >= ?1 AND id < ?1 || '~' AND +tenant = ?2 LIMIT 2`, run.Of(prefix), tenant)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(found) == 0 || len(run.Of(prefix)) < minPrefix:
+		return nil, run.NoSuchRun(prefix)
+	case len(found) > 1:
+		return nil, refuse.Invalid("several runs begin with %q: give more of the id", prefix)
+	}
+	return &found[0], nil
+}
+
+// ForRunner returns the run of an attempt, among those that the caller could have claimed.
+func ForRunner(q rows.Querier, caller access.Caller, attempt string) (*Snapshot, error) {
+	s, found, err := rows.One[Snapshot](q, `SELECT run FROM runs WHERE id = ? AND (tenant = ? OR ? AND pool = 'managed')`,
+		run.Of(attempt), caller.Tenant, caller.Pool == access.Managed)
+	if err == nil && (!found || s.Attempt(attempt) == nil) {
+		err = run.NoSuchAttempt(attempt)
+	}
+	return &s, err
+}
+
+// List returns a tenant's runs, newest first: those dispatched before a position, unless that
+// is 0, and in one state, unless that is empty. Probes are left out.
+func List(q rows.Querier, tenant string, state run.State, before int64, limit int) ([]Summary, error) {
+	before = cmp.Or(before, math.MaxInt64)
+	if state == "" {
+		return rows.All[Summary](q, `SELECT summary FROM runs WHERE tenant = ? AND NOT probe AND position < ?
+			ORDER BY position DESC LIMIT ?`, tenant, before, limit)
+	}
+	return rows.All[Summary](q, `SELECT summary FROM runs WHERE tenant = ? AND NOT probe AND position < ? AND state = ?
+		ORDER BY position DESC LIMIT ?`, tenant, before, state, limit)
+}
+
+// Place is where a run or an attempt is found.
+type Place struct{ Tenant, ID string }
+
+func placeFields(p *Place) []any { return []any{&p.Tenant, &p.ID} }
+
+// Queued returns the first queued runs or probes of a pool, by tenant and then oldest first,
+// among the tenants from first to last.
+func Queued(q rows.Querier, pool access.Pool, probes bool, first, last string, limit int) ([]Place, error) {
+	return rows.Scan(q, placeFields, `SELECT tenant, id FROM runs INDEXED BY runs_queued
+		WHERE state = 'queued' AND pool = ? AND probe = ? AND tenant BETWEEN ? AND ? ORDER BY tenant, position LIMIT ?`,
+		pool, probes, first, last, limit)
+}
+
+// Live returns the attempts that are under way, in every tenant.
+func Live(q rows.Querier) ([]Place, error) {
+	return rows.Scan(q, placeFields, `SELECT tenant, attempt FROM runs INDEXED BY runs_running WHERE state = 'running'`)
+}
+
+// Need is what a run may yet take from the locker, by itself or through its servers.
+type Need struct {
+	Prompt  string         `json:"prompt"`
+	Agent   registry.Agent `json:"agent"`
+	Servers []registry.Ref `json:"servers"`
+}
+
+// Needs returns the needs of a tenant's runs in flight, and those of the runs dispatched
+// since a time that may be retried by hand, whose prompts are young enough anyway.
+func Needs(q rows.Querier, tenant string, since time.Time) ([]Need, error) {
+	return rows.All[Need](q, `
+		SELECT run -> 'spec' FROM runs INDEXED BY runs_queued WHERE state = 'queued' AND tenant = ?1
+		UNION SELECT run -> 'spec' FROM runs INDEXED BY runs_running WHERE state = 'running' AND tenant = ?1
+		UNION SELECT json_object('agent', run -> '$.spec.agent', 'servers', run -> '$.spec.servers') FROM runs INDEXED BY runs_retryable
+			WHERE state IN ('failed', 'cancelled') AND NOT probe AND tenant = ?1 AND dispatched >= ?2 AND summary ->> 'exec' IS NULL`,
+		tenant, since.Unix())
+}

@@ -1,0 +1,117 @@
+package usage
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/toolcrib/toolcrib/projections/rows"
+)
+
+// Totals is one server's last 24 hours.
+type Totals struct {
+	Server string `json:"server"`
+	Counts
+	Hours []Hour `json:"hours" doc:"25 hours of the clock, oldest first. The first and the last are partial."`
+}
+
+// Hour is the calls that began within one hour.
+type Hour struct {
+	Start time.Time `json:"start"`
+	Counts
+}
+
+// Report is the same for each tool too, the busiest first.
+type Report struct {
+	Totals
+	Tools []Tool `json:"tools"`
+}
+
+// Tool is one tool's last 24 hours.
+type Tool struct {
+	Name string `json:"name"`
+	Counts
+	Denials   int64    `json:"denials"`
+	P50       float64  `json:"p50_ms"`
+	P95       float64  `json:"p95_ms"`
+	LastError *Failure `json:"last_error,omitempty"`
+}
+
+// window is the minute at which the rows of each span take over from the shorter ones.
+type window [len(spans)]int64
+
+func windowAt(now time.Time) (w window) {
+	first := minuteOf(now) - windowMinutes
+	for i, span := range spans {
+		w[i] = (first + span - 1) / span * span
+	}
+	return w
+}
+
+// NoTotals is the totals of a server without calls.
+func NoTotals(server string, now time.Time) Totals {
+	t := Totals{Server: server, Hours: make([]Hour, windowMinutes/hour+1)}
+	for i := range t.Hours {
+		t.Hours[i].Start = now.UTC().Add(time.Duration(i)*time.Hour - Window).Truncate(time.Hour)
+	}
+	return t
+}
+
+type row struct {
+	server string
+	start  int64
+	Counts
+	tools tallies
+}
+
+func (t *Totals) count(r row) {
+	t.Counts.add(r.Counts)
+	t.Hours[min(int(r.start-minuteOf(t.Hours[0].Start))/hour, len(t.Hours)-1)].add(r.Counts)
+}
+
+// OfServer returns one server's usage.
+func OfServer(q rows.Querier, tenant, server string, now time.Time) (Report, error) {
+	w := windowAt(now)
+	found, err := rows.Scan(q, func(r *row) []any { return []any{&r.start, &r.Calls, &r.Failures, rows.JSON(&r.tools)} }, `
+		WITH parts (length, first, last) AS (VALUES (1, ?3, ?4), (10, ?4, ?5), (60, ?5, 1e15))
+		SELECT start, calls, failures, tools FROM parts CROSS JOIN usage
+		WHERE tenant = ?1 AND span = length AND server = ?2 AND start >= first AND start < last`, tenant, server, w[0], w[1], w[2])
+	report, sum := Report{Totals: NoTotals(server, now), Tools: []Tool{}}, tallies{}
+	for _, r := range found {
+		report.count(r)
+		for name, t := range r.tools {
+			if sum[name] == nil {
+				sum[name] = t
+			} else {
+				sum[name].merge(t)
+			}
+		}
+	}
+	for name, t := range sum {
+		tool := Tool{Name: name, Counts: t.Counts, Denials: t.Denials, P50: t.Times.millis(0.5), P95: t.Times.millis(0.95)}
+		if t.Failures > 0 {
+			tool.LastError = &t.Last
+		}
+		report.Tools = append(report.Tools, tool)
+	}
+	slices.SortFunc(report.Tools, func(a, b Tool) int { return cmp.Or(cmp.Compare(b.Calls, a.Calls), cmp.Compare(a.Name, b.Name)) })
+	return report, err
+}
+
+// OfTenant returns the totals of each server that had calls, in order of name.
+func OfTenant(q rows.Querier, tenant string, now time.Time) ([]Totals, error) {
+	w := windowAt(now)
+	found, err := rows.Scan(q, func(r *row) []any { return []any{&r.server, &r.start, &r.Calls, &r.Failures} }, `
+		SELECT server, start, calls, failures FROM usage INDEXED BY usage_by_age
+			WHERE tenant = ?1 AND start >= ?2 AND start < ?4 AND span = iif(start < ?3, 1, 10)
+		UNION ALL SELECT server, start, calls, failures FROM usage WHERE tenant = ?1 AND span = 60 AND +start >= ?4
+		ORDER BY server`, tenant, w[0], w[1], w[2])
+	all := []Totals{}
+	for i, r := range found {
+		if i == 0 || r.server != found[i-1].server {
+			all = append(all, NoTotals(r.server, now))
+		}
+		all[len(all)-1].count(r)
+	}
+	return all, err
+}
