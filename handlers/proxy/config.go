@@ -49,7 +49,7 @@ type Server struct {
 	InProcess func(ctx context.Context, message []byte) []byte
 	// Tokens is set for a server that has a connection. A remote server gets the token as a bearer.
 	// A stdio server gets it in TokenEnv, and is restarted between calls when it changes.
-	Tokens *upstream.Tokens
+	Tokens upstream.Tokens
 
 	// Roots are the folders that the server is told of when it asks. With none it is not offered
 	// roots at all. A server may take them as its limits, so list only what the registration grants.
