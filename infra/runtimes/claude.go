@@ -2,6 +2,7 @@ package runtimes
 
 import (
 	"cmp"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -21,7 +22,12 @@ func claude() adapter {
 // Claude Code keeps its home, since on macOS the login's name in the Keychain depends on where that is.
 func prepareClaude(p *plan) {
 	p.stateDir(p.userPath("CLAUDE_CONFIG_DIR", ".claude"))
-	p.stateFile(filepath.Join(p.userPath("CLAUDE_CONFIG_DIR", ""), ".claude.json"))
+	if state := filepath.Join(p.env["HOME"], ".claude.json"); p.env["CLAUDE_CONFIG_DIR"] == "" {
+		if !exists(state) {
+			p.fail(os.WriteFile(state, []byte("{}"), 0o600))
+		}
+		p.launch.Writable = append(p.launch.Writable, state)
+	}
 	p.env["MCP_TIMEOUT"] = strconv.FormatInt(startTimeout.Milliseconds(), 10)
 	config := p.writeJSON("claude/mcp.json", object{"mcpServers": p.entries(func(s Server) object {
 		return object{"type": "http", "url": s.URL, "headers": p.headers(), "timeout": s.callTimeout().Milliseconds()}

@@ -74,13 +74,8 @@ func (job Job) environment(login []string) (environment, error) {
 	return env, nil
 }
 
-// bypassWebProxy keeps a company's HTTP proxy from being sent the calls, and the token, that are meant for ours.
+// bypassWebProxy keeps an HTTP proxy, the company's or one that a repository's .env names, from being sent the token.
 func (p *plan) bypassWebProxy() {
-	if !slices.ContainsFunc(slices.Collect(maps.Keys(p.env)), func(name string) bool {
-		return matches([]string{"http_proxy", "https_proxy", "all_proxy"}, strings.ToLower(name))
-	}) {
-		return
-	}
 	direct := cmp.Or(p.env["no_proxy"], p.env["NO_PROXY"])
 	if direct != "*" {
 		direct = strings.TrimPrefix(direct+",127.0.0.1", ",")
@@ -102,4 +97,11 @@ func (e environment) lookPath(program, dir string) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("%q is not on the runner's PATH: install it, or give its full path", program)
+}
+
+// inherit hands on a variable in which the user's own config says that a provider's key is.
+func (p *plan) inherit(name string) {
+	if value, ok := newEnvironment(p.Environ)[name]; ok && p.env[name] == "" && !strings.HasPrefix(name, "TOOLCRIB_") {
+		p.env[name] = value
+	}
 }

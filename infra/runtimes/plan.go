@@ -3,15 +3,15 @@ package runtimes
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"io/fs"
+	"fmt"
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/toolcrib/toolcrib/infra/configfile"
 )
 
-// object is a piece of a runtime's config. Its shape is the vendor's, and much of it is the user's, passed through unread.
-type object = map[string]any
+type object = configfile.Object
 
 // startTimeout is how long a runtime waits for a server. The proxy has them up already, so this only covers a busy machine.
 const startTimeout = time.Minute
@@ -24,7 +24,6 @@ type plan struct {
 	Job
 	env    environment
 	launch Launch
-	last   []string // arguments that follow the user's
 	err    error
 }
 
@@ -66,21 +65,13 @@ func (p *plan) json(config object) []byte {
 	return data
 }
 
-// userPath is the folder that a variable of the runner's names, or else its usual place in the user's home.
-func (p *plan) userPath(variable, usual string) string {
-	return cmp.Or(newEnvironment(p.Environ)[variable], filepath.Join(p.env["HOME"], usual))
+func (p *plan) warn(format string, args ...any) {
+	p.launch.Warnings = append(p.launch.Warnings, fmt.Sprintf(format, args...))
 }
 
-// stateDir lets the runtime write a folder of its own. The sandbox can grant only what exists.
-func (p *plan) stateDir(dir string) {
-	p.fail(os.MkdirAll(dir, 0o700))
-	p.launch.Writable = append(p.launch.Writable, dir)
-}
-
-// stateFile is stateDir for a JSON file.
-func (p *plan) stateFile(path string) {
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		p.fail(os.WriteFile(path, []byte("{}"), 0o600))
+func (p *plan) names() (names []string) {
+	for _, s := range p.Servers {
+		names = append(names, s.Name)
 	}
-	p.launch.Writable = append(p.launch.Writable, path)
+	return names
 }

@@ -31,6 +31,8 @@ type Job struct {
 	RunID string
 	Home  string // the run home, which exists
 	Dir   string // the working directory
+	// Hidden lists what the sandbox hides, toolcrib's home included. Nothing in there is read on the agent's behalf.
+	Hidden []string
 
 	Token   string   // the proxy's
 	Servers []Server // only those that gave tools
@@ -82,6 +84,18 @@ func adapterFor(runtime registry.Runtime) (adapter, error) {
 		return adapter{prepare: func(*plan) {}}, nil
 	case "claude":
 		return claude(), nil
+	case "codex":
+		return codex(), nil
+	case "gemini":
+		return gemini(), nil
+	case "opencode":
+		return openCode(), nil
+	case "copilot":
+		return copilot(), nil
+	case "cursor":
+		return cursor(), nil
+	case "openclaw":
+		return openClaw(), nil
 	}
 	return adapter{}, fmt.Errorf("this runner does not know the runtime %q: upgrade toolcrib on it", runtime)
 }
@@ -111,12 +125,15 @@ func Prepare(job Job) (*Launch, error) {
 	p.env["TOOLCRIB_MCP_CONFIG"] = p.writeJSON("mcp.json", object{"mcpServers": p.entries(func(s Server) object {
 		return object{"type": "http", "url": s.URL, "headers": p.headers()}
 	})})
+	if job.Runtime != "" && !job.Exec {
+		p.env["NO_COLOR"] = "1"
+	}
 	p.bypassWebProxy()
 	a.prepare(p)
 	if p.err != nil {
 		return nil, fmt.Errorf("cannot set up %s: %w", program, p.err)
 	}
-	p.launch.Args = slices.Concat([]string{program}, p.launch.Args, args, p.last)
+	p.launch.Args = slices.Concat([]string{program}, p.launch.Args, args)
 	p.launch.Env = p.env.list()
 	p.launch.Warnings = append(p.launch.Warnings, a.cutNames(job)...)
 	if !job.Exec {

@@ -11,10 +11,7 @@ import (
 	"strings"
 )
 
-const (
-	maxSetupSize       = 1 << 20
-	maxSetupContainers = 10_000
-)
+const maxSetupSize = 1 << 20
 
 // WriteSetup applies files to the working directory dir and hides the changes from git. Restore undoes all of it.
 //
@@ -57,11 +54,8 @@ func (j *journal) applyOne(ctx context.Context, root *os.Root, f SetupFile, star
 	if err != nil {
 		return err
 	}
-	if !c.Existed && f.Exclusive && len(f.Members) == 0 {
-		return nil
-	}
 	merged, err := f.merge(c.Original)
-	if err != nil {
+	if merged == nil || err != nil {
 		return err
 	}
 	if err := j.planHiding(ctx, &c, start); err != nil {

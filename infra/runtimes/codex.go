@@ -1,0 +1,99 @@
+package runtimes
+
+import (
+	"cmp"
+	"path/filepath"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/tidwall/gjson"
+
+	"github.com/toolcrib/toolcrib/infra/configfile"
+)
+
+func codex() adapter {
+	return adapter{
+		programs: []string{"codex"}, install: "npm install -g @openai/codex", tested: "0.177.4",
+		login:    []string{"OPENAI_*", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_CA_CERTIFICATE", "CODEX_OSS_*"},
+		toolName: "mcp__%s__%s", nameLimit: 128,
+		prepare: prepareCodex, read: readCodex,
+	}
+}
+
+func prepareCodex(p *plan) {
+	user := p.userPath("CODEX_HOME", ".codex")
+	config := p.userConfig(filepath.Join(user, "config.toml"))
+	p.share(user, "codex", "auth.json")
+	p.link(user, "codex", ".env", "AGENTS.md", "*.config.toml", "agents", "prompts", "rules", "skills/[^.]*")
+	p.keepSessions(user, "codex", "sessions")
+	for _, key := range []string{"model_catalog_json", "model_instructions_file"} {
+		if path, ok := config[key].(string); ok && filepath.IsLocal(path) && path[0] != '~' {
+			config[key] = filepath.Join(user, path)
+		}
+	}
+	for _, provider := range configfile.Keys(configfile.At(config, "model_providers")) {
+		if key, ok := configfile.At(config, "model_providers", provider)["env_key"].(string); ok {
+			p.inherit(key)
+		}
+	}
+	if config["cli_auth_credentials_store"] == "keyring" {
+		p.warn(`a Codex login in the keyring does not follow to the run's home: set cli_auth_credentials_store = "file" and log in again`)
+	}
+
+	// In a trusted project, the repository's config replaces a server's URL and keeps our token.
+	delete(config, "projects")
+	config["mcp_servers"] = p.entries(func(s Server) object {
+		return object{
+			"url": s.URL, "http_headers": p.headers(),
+			"required":                    true,      // or the first turn waits only a second for it
+			"default_tools_approval_mode": "approve", // or a headless run cancels each call, and exits 0
+			"startup_timeout_sec":         startTimeout.Seconds(), "tool_timeout_sec": s.callTimeout().Seconds(),
+		}
+	})
+	// Plugins and apps are MCP servers by another name, and the daemon would outlive the attempt.
+	configfile.Merge(config, object{"features": object{"plugins": false, "apps": false, "daemon_auto_start": false}})
+	if p.Confined || !p.Exec {
+		delete(config, "default_permissions")
+		config["sandbox_mode"] = "workspace-write"
+	}
+	if p.Confined {
+		config["sandbox_mode"] = "danger-full-access" // its own sandbox cannot start inside ours, and it would edit nothing
+	}
+	if !p.Exec {
+		config["approval_policy"] = "never"
+	}
+	if p.Talk {
+		configfile.Merge(config, object{"sandbox_mode": "read-only", "features": object{"shell_tool": false}})
+		p.env["CODEX_EXEC_SERVER_URL"] = "none"
+	}
+	data, err := toml.Marshal(config)
+	p.fail(err)
+	p.env["CODEX_HOME"] = filepath.Dir(p.write("codex/config.toml", data))
+	p.env.drop("CODEX_SQLITE_HOME")
+	if !p.Exec {
+		p.args("exec", "--json", "--skip-git-repo-check")
+	}
+	p.model("--model")
+}
+
+func readCodex(t *Transcript, event gjson.Result) {
+	item := event.Get("item")
+	failed := item.Get("status").Str == "failed"
+	switch event.Get("type").Str + " " + item.Get("type").Str {
+	case "item.completed agent_message":
+		t.say(item.Get("text").Str)
+	case "item.started mcp_tool_call":
+		t.call(item.Get("server").Str+"."+item.Get("tool").Str, item.Get("arguments").Raw)
+	case "item.completed mcp_tool_call":
+		t.result(cmp.Or(item.Get("error.message").Str, textOf(item.Get("result.content"))), failed)
+	case "item.started command_execution":
+		t.call("shell", item.Get("command").Str)
+	case "item.completed command_execution":
+		t.result(item.Get("aggregated_output").Str, failed)
+	case "item.completed file_change":
+		t.call("edit", item.Get("changes.#.path").Raw)
+	case "item.completed error", "error ":
+		t.warn(cmp.Or(item.Get("message").Str, event.Get("message").Str))
+	case "turn.failed ":
+		t.fail(event.Get("error.message").Str)
+	}
+}

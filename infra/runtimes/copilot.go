@@ -1,0 +1,67 @@
+package runtimes
+
+import (
+	"cmp"
+	"path/filepath"
+
+	"github.com/tidwall/gjson"
+)
+
+func copilot() adapter {
+	return adapter{
+		programs: []string{"copilot"}, install: "npm install -g @github/copilot", tested: "1.0.102",
+		login:    []string{"COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GH_HOST", "COPILOT_GH_HOST", "COPILOT_MODEL", "COPILOT_PROVIDER_*", "COPILOT_OFFLINE"},
+		toolName: "%s-%s", nameLimit: 64,
+		prepare: prepareCopilot, read: readCopilot,
+	}
+}
+
+func prepareCopilot(p *plan) {
+	user := p.userPath("COPILOT_HOME", ".copilot")
+	p.stateDir(p.userPath("XDG_CACHE_HOME", ".cache")) // it unpacks itself there
+	p.link(user, "copilot", "copilot-instructions.md", "agents", "skills")
+	p.keepSessions(user, "copilot", "session-state")
+	for _, name := range []string{"config.json", "settings.json"} { // the login, and the choice of model
+		config := p.userConfig(filepath.Join(user, name))
+		for _, key := range []string{"trustedFolders", "trusted_folders", "disabledMcpServers", "installedPlugins", "enabledPlugins"} {
+			delete(config, key)
+		}
+		if p.Untrusted && name == "settings.json" {
+			config["disableAllHooks"] = true
+		}
+		p.writeJSON("copilot/"+name, config)
+	}
+	config := p.writeJSON("copilot/mcp-config.json", object{"mcpServers": p.entries(func(s Server) object {
+		return object{"type": "http", "url": s.URL, "headers": p.headers(), "tools": []string{"*"}, "timeout": s.callTimeout().Milliseconds()}
+	})})
+	p.env["COPILOT_HOME"] = filepath.Dir(config)
+	p.env.drop("COPILOT_ALLOW_ALL") // it also trusts the folder
+	// As additional config, ours wins a clash of names.
+	p.args("--additional-mcp-config=@"+config, "--disable-builtin-mcps", "--no-auto-update")
+	p.model("--model")
+	for _, s := range p.Servers {
+		p.args("--allow-tool=" + s.Name)
+	}
+	if !p.Exec {
+		p.args("--output-format=json", "--no-ask-user")
+	}
+	if p.Talk {
+		p.args("--available-tools=none")
+	} else if !p.Exec {
+		p.args("--allow-all-tools")
+	}
+}
+
+func readCopilot(t *Transcript, event gjson.Result) {
+	data := event.Get("data")
+	switch event.Get("type").Str {
+	case "assistant.message":
+		t.say(data.Get("content").Str)
+	case "tool.execution_start":
+		t.call(data.Get("toolName").Str, data.Get("arguments").Raw)
+	case "tool.execution_complete":
+		t.result(cmp.Or(data.Get("error.message").Str, data.Get("result.content").Str), !data.Get("success").Bool())
+	case "session.error":
+		t.fail(data.Get("message").Str)
+	}
+}

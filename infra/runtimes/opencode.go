@@ -1,0 +1,86 @@
+package runtimes
+
+import (
+	"cmp"
+	"path/filepath"
+	"regexp"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/toolcrib/toolcrib/infra/configfile"
+)
+
+// providerKeys are the usual keys of the runtimes that take any vendor's model.
+var providerKeys = []string{
+	"ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY", "OPENROUTER_API_KEY",
+	"GROQ_API_KEY", "MISTRAL_API_KEY", "DEEPSEEK_API_KEY", "XAI_API_KEY", "OPENCODE_API_KEY",
+}
+
+func openCode() adapter {
+	return adapter{
+		programs: []string{"opencode"}, install: "npm install -g opencode-ai", tested: "1.19.5",
+		login:   append([]string{"OPENCODE_AUTH_CONTENT", "OPENCODE_DISABLE_MODELS_FETCH"}, providerKeys...),
+		prepare: prepareOpenCode, read: readOpenCode,
+	}
+}
+
+// OpenCode keeps its folders: moving XDG_CONFIG_HOME would take git's and gh's config from the agent too.
+// Our config is laid over the user's, and switches their servers off by name.
+func prepareOpenCode(p *plan) {
+	p.stateDir(filepath.Join(p.userPath("XDG_DATA_HOME", ".local/share"), "opencode"))
+	p.stateDir(filepath.Join(p.userPath("XDG_STATE_HOME", ".local/state"), "opencode"))
+	p.stateDir(p.userPath("XDG_CACHE_HOME", ".cache"))
+
+	config, users := object{}, object{}
+	if own := p.userVariable("OPENCODE_CONFIG"); own != "" {
+		config = p.userConfig(own)
+		delete(config, "mcp")
+	}
+	for _, dir := range []string{filepath.Join(p.userPath("XDG_CONFIG_HOME", ".config"), "opencode"), filepath.Join(p.env["HOME"], ".opencode")} {
+		for _, name := range []string{"config.json", "opencode.json", "opencode.jsonc"} {
+			configfile.Merge(users, p.userConfig(filepath.Join(dir, name)))
+		}
+	}
+	for _, match := range regexp.MustCompile(`\{env:(\w+)\}`).FindAllSubmatch(p.json(object{"a": users["provider"], "b": config["provider"]}), -1) {
+		p.inherit(string(match[1]))
+	}
+	servers := p.entries(func(s Server) object {
+		return object{"type": "remote", "url": s.URL, "headers": p.headers(), "enabled": true, "oauth": false, "timeout": s.callTimeout().Milliseconds()}
+	})
+	for name := range configfile.At(users, "mcp") {
+		if servers[name] == nil {
+			servers[name] = object{"enabled": false}
+		}
+	}
+	// Without the repository's config, which could send our token elsewhere, AGENTS.md is not read either.
+	instructions := p.repoFiles("AGENTS.md")
+	if instructions == nil {
+		instructions = p.repoFiles("CLAUDE.md")
+	}
+	ours := object{"mcp": servers, "instructions": append([]string{}, instructions...)}
+	if !p.Exec {
+		p.args("run", "--format=json", "--title="+p.RunID, "--auto")
+	}
+	if p.Talk {
+		ours["agent"] = object{"toolcrib": object{"mode": "primary", "permission": object{"*": "deny"}}}
+		p.args("--agent=toolcrib")
+	}
+	p.model("--model")
+	p.env.drop("OPENCODE_CONFIG*")
+	p.env["OPENCODE_CONFIG_CONTENT"] = string(p.json(ours)) // the one layer that is read last
+	p.env["OPENCODE_CONFIG"] = p.writeJSON("opencode/opencode.json", configfile.Merge(config, object{"mcp": servers}))
+	p.env["OPENCODE_DISABLE_PROJECT_CONFIG"], p.env["OPENCODE_DISABLE_AUTOUPDATE"] = "1", "1"
+}
+
+func readOpenCode(t *Transcript, event gjson.Result) {
+	switch event.Get("type").Str {
+	case "text":
+		t.say(event.Get("part.text").Str)
+	case "tool_use":
+		state := event.Get("part.state")
+		t.call(event.Get("part.tool").Str, state.Get("input").Raw)
+		t.result(cmp.Or(state.Get("error").Str, state.Get("output").Str), state.Get("status").Str == "error")
+	case "error":
+		t.fail(cmp.Or(event.Get("error.data.message").Str, event.Get("error.name").Str))
+	}
+}

@@ -1,0 +1,116 @@
+package runtimes
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/toolcrib/toolcrib/infra/configfile"
+	"github.com/toolcrib/toolcrib/infra/sandbox"
+)
+
+// How the user's own login and settings reach a runtime whose home has moved.
+
+// userVariable is the runner's value for a variable, whether or not the agent inherits it.
+func (p *plan) userVariable(name string) string { return newEnvironment(p.Environ)[name] }
+
+// userPath is the folder that a variable of the runner's names, or else its usual place in the user's home.
+func (p *plan) userPath(variable, usual string) string {
+	return cmp.Or(p.userVariable(variable), filepath.Join(p.env["HOME"], usual))
+}
+
+// userConfig reads one of the user's config files. A missing one is empty.
+func (p *plan) userConfig(path string) object {
+	config, err := p.readConfig(path)
+	if err == nil {
+		return config
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		p.fail(fmt.Errorf("cannot read %s: %w; fix it or move it away", path, err))
+	}
+	return object{}
+}
+
+// readConfig reads on an agent's behalf, from where an earlier agent may have left a link or a pipe.
+func (p *plan) readConfig(path string) (object, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, errors.New("it is not a plain file")
+	}
+	opened, _ := os.Readlink(fmt.Sprintf("/proc/self/fd/%d", file.Fd())) // without /proc there is no sandbox to get around
+	if !within(opened, p.Home, p.Dir) && within(opened, p.Hidden...) {
+		return nil, errors.New("it leads to a file that is hidden from agents")
+	}
+	return configfile.Read(path, file)
+}
+
+func within(path string, dirs ...string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool {
+		dir, err := filepath.EvalSymlinks(dir)
+		return err == nil && sandbox.Contains(dir, path)
+	})
+}
+
+// link shows the runtime those of the user's files that match, in a folder of the run home, and returns them.
+// A copy would not do: a login that was refreshed in it would leave the user's own one stale.
+func (p *plan) link(from, to string, patterns ...string) (linked []string) {
+	for _, pattern := range patterns {
+		names, _ := fs.Glob(os.DirFS(from), pattern)
+		for _, name := range names {
+			source, target := filepath.Join(from, name), filepath.Join(p.Home, to, name)
+			p.fail(os.MkdirAll(filepath.Dir(target), 0o700))
+			p.fail(os.Symlink(source, target))
+			linked = append(linked, source)
+		}
+	}
+	return linked
+}
+
+// share is link for what the runtime also writes.
+func (p *plan) share(from, to string, patterns ...string) {
+	p.launch.Writable = append(p.launch.Writable, p.link(from, to, patterns...)...)
+}
+
+// keepSessions lets a conversation under exec be resumed once the run home is gone.
+func (p *plan) keepSessions(from, to, dir string) {
+	if p.Exec {
+		p.fail(os.MkdirAll(filepath.Join(from, dir), 0o700))
+		p.share(from, to, dir)
+	}
+}
+
+// stateDir lets the runtime write a folder of its own. The sandbox can grant only what exists.
+func (p *plan) stateDir(dir string) {
+	p.fail(os.MkdirAll(dir, 0o700))
+	p.launch.Writable = append(p.launch.Writable, dir)
+}
+
+// repoFiles finds a name in the working directory and in each folder above it, up to the top of its repository.
+// The outermost comes first.
+func (p *plan) repoFiles(name string) (found []string) {
+	for dir := p.Dir; ; dir = filepath.Dir(dir) {
+		if exists(filepath.Join(dir, name)) {
+			found = slices.Insert(found, 0, filepath.Join(dir, name))
+		}
+		if exists(filepath.Join(dir, ".git")) {
+			return found
+		}
+		if dir == filepath.Dir(dir) { // no repository, so only the working directory counts
+			return slices.DeleteFunc(found, func(path string) bool { return path != filepath.Join(p.Dir, name) })
+		}
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
