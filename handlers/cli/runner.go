@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/toolcrib/toolcrib/handlers/runner"
+)
+
+func init() { register("", newRunnerCommand, newAttemptCommand) }
+
+func newRunnerCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "runner",
+		Short: "Claim runs from a control plane and carry them out on this machine",
+		Long: `Claim runs from the control plane at TOOLCRIB_URL (commas part several nodes) and carry them out
+on this machine. The token in TOOLCRIB_TOKEN fixes the runner's tenant and pool.
+
+On SIGTERM or Ctrl-C it claims no more and lets its attempts finish; a second signal stops them.
+Each flag can also stand in config.toml in toolcrib's home, under its own name.`,
+		Example: `  toolcrib token create builder --as runner
+  TOOLCRIB_URL=https://crib.example.com TOOLCRIB_TOKEN=... toolcrib runner --slots 4`,
+		Args: takes(),
+	}
+	flags := addClaimFlags(cmd, 30*time.Minute)
+	flags.addManagedFlags()
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		settings, err := flags.settings(a.home)
+		if err != nil {
+			return err
+		}
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		context.AfterFunc(ctx, stop) // a second signal kills us, and each attempt then ends itself
+		c, err := a.client(ctx)
+		if err != nil {
+			return err
+		}
+		log := zerolog.New(a.stderr).With().Timestamp().Logger()
+		log.Info().Strs("control_plane", c.Addresses()).Int("slots", settings.Slots).Msg("waiting for runs")
+		return runner.New(runner.Config{Client: c, Home: a.home, Log: log, Settings: settings}).Run(ctx)
+	}
+	return cmd
+}
+
+func newAttemptCommand(*app) *cobra.Command {
+	return &cobra.Command{
+		Use: runner.AttemptCommand, Short: "Carry out one attempt for a runner", Hidden: true,
+		RunE: func(*cobra.Command, []string) error { return runner.Attempt() },
+	}
+}

@@ -1,0 +1,182 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/toolcrib/toolcrib/domain/run"
+	"github.com/toolcrib/toolcrib/handlers/proxy"
+	"github.com/toolcrib/toolcrib/infra/proctree"
+	"github.com/toolcrib/toolcrib/infra/runtimes"
+	"github.com/toolcrib/toolcrib/infra/sandbox"
+	"github.com/toolcrib/toolcrib/infra/workspace"
+)
+
+// agent is the agent's process, with what has to be undone once it has ended.
+type agent struct {
+	cmd          *exec.Cmd
+	restoreSetup func(context.Context) error
+	finishOutput func() (failure string)
+}
+
+// startAgent configures the agent and starts it. It empties news once the control plane has that.
+func (a *attempt) startAgent(ctx context.Context, w workplace, policy sandbox.Policy, p *proxy.Proxy, news *run.Report) (_ *agent, err error) {
+	launch, err := runtimes.Prepare(a.runtimeJob(w, p))
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range launch.Warnings {
+		a.warn("%s", warning)
+	}
+	g := &agent{cmd: a.agentCommand(w, launch), finishOutput: func() string { return "" }}
+	if g.restoreSetup, err = workspace.WriteSetup(ctx, a.Home.Path(journalsDir), w.dir, launch.Setup, a.confinement.startGit); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			a.tidyAfter(ctx, g)
+		}
+	}()
+	if a.Terminal == nil {
+		finish, err := a.record(g.cmd, launch)
+		if err != nil {
+			return nil, err
+		}
+		g.finishOutput = finish
+	}
+	if err := a.reportStart(ctx, *news); err != nil {
+		return nil, err
+	}
+	*news = run.Report{}
+
+	policy.WriteIfSafe = append(policy.WriteIfSafe, launch.Writable...)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if err := proctree.Start(g.cmd, a.confinement.under(policy)); err != nil {
+		return nil, fmt.Errorf("cannot start the agent: %w", err)
+	}
+	a.agent = g.cmd.Process
+	return g, nil
+}
+
+func (a *attempt) runtimeJob(w workplace, p *proxy.Proxy) runtimes.Job {
+	spec := a.Run.Agent
+	job := runtimes.Job{
+		Runtime: spec.Runtime, Command: spec.Command, Model: spec.Model,
+		Exec: a.Terminal != nil, Talk: a.Run.Kind != run.Coding, Untrusted: a.Run.Untrusted, Confined: a.confinement.on(),
+		RunID: a.Run.ID, Home: a.site.runHome, Dir: w.dir, Token: p.Token(),
+		Environ: a.agentEnvironment(), PassEnv: spec.PassEnv, Env: a.grant.AgentEnv,
+	}
+	if a.Terminal != nil {
+		job.Command = a.Terminal.Command
+	}
+	tools := map[string][]string{}
+	for _, r := range p.Reports() {
+		tools[r.Name] = r.Offered()
+	}
+	for _, e := range p.Endpoints() {
+		job.Servers = append(job.Servers, runtimes.Server{Name: e.Server, URL: e.URL, Tools: tools[e.Server], Timeout: a.server(e.Server).CallTimeout()})
+	}
+	return job
+}
+
+func (a *attempt) agentCommand(w workplace, launch *runtimes.Launch) *exec.Cmd {
+	cmd := &exec.Cmd{Path: launch.Path, Args: launch.Args, Dir: w.dir, Env: append(launch.Env, "TMPDIR="+a.agentTemp())}
+	if a.Terminal != nil {
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+		cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: a.Terminal.Group}
+		return cmd
+	}
+	cmd.Stdin, cmd.SysProcAttr = strings.NewReader(a.Prompt), &syscall.SysProcAttr{Setsid: true}
+	cmd.WaitDelay = grace // where orphans cannot be found, one may still hold the pipes
+	return cmd
+}
+
+// awaitAgent returns once the agent has exited or the attempt is halted, and every process has ended.
+func (a *attempt) awaitAgent(ctx context.Context, g *agent, closeProxy func()) run.End {
+	stopReaping := background(ctx, proctree.Reap)
+	exited := make(chan struct{})
+	go func() {
+		defer close(exited)
+		for proctree.Stopped(g.cmd.Process.Pid) {
+			// A confined agent that suspends itself cannot signal exec, and the shell is waiting for that to stop.
+			if a.Terminal != nil && a.Terminal.Group != 0 {
+				_ = syscall.Kill(a.Terminal.Group, syscall.SIGTSTP)
+			}
+		}
+	}()
+	var halt error
+	select {
+	case <-exited:
+	case <-ctx.Done():
+		halt = ctx.Err()
+		a.signalAgent(syscall.SIGTERM)
+		a.signalAgent(syscall.SIGCONT)
+	}
+	deadline := time.Now().Add(grace)
+	closeProxy()
+	select {
+	case <-exited:
+	case <-time.After(time.Until(deadline)):
+	}
+	proctree.EndDescendants(time.Until(deadline))
+	a.signalAgent(syscall.SIGKILL) // where orphans cannot be found, this reaches those in its group
+	<-exited
+	_ = proctree.Wait(g.cmd) // its state says it all
+	stopReaping()
+
+	end := a.endByExit(g.cmd.ProcessState.Sys().(syscall.WaitStatus), a.tidyAfter(ctx, g))
+	if exit := end.Exit; halt != nil {
+		end = endOf(ctx, halt)
+		end.Exit = exit
+	}
+	return end
+}
+
+// tidyAfter undoes what was set up for the agent, and returns its runtime's word on a failure.
+func (a *attempt) tidyAfter(ctx context.Context, g *agent) (failure string) {
+	if err := g.restoreSetup(context.WithoutCancel(ctx)); err != nil {
+		a.warn("%v", err)
+	}
+	return g.finishOutput()
+}
+
+const agentExited = "the agent exited"
+
+// EndedByAgent reports whether the agent's exit status says all there is to say of an end.
+func EndedByAgent(end run.End) bool {
+	return end.State == run.Succeeded || strings.HasPrefix(end.Reason, agentExited)
+}
+
+func (a *attempt) endByExit(status syscall.WaitStatus, said string) run.End {
+	end := run.End{State: run.Failed, Exit: new(status.ExitStatus())}
+	switch signal := status.Signal(); {
+	case status.Signaled():
+		end.Exit, end.Reason = new(128+int(signal)), fmt.Sprintf("%s on a signal (%s)", agentExited, signal)
+		if a.Terminal != nil && (signal == syscall.SIGINT || signal == syscall.SIGTERM || signal == syscall.SIGHUP) {
+			end.State = run.Cancelled
+		}
+	case said != "":
+		end.Reason = "the agent failed: " + said
+	case *end.Exit != 0:
+		end.Reason = fmt.Sprintf("%s with status %d", agentExited, *end.Exit)
+	default:
+		end.State = run.Succeeded
+	}
+	return end
+}
+
+// signalAgent signals the agent, with its process group unless it shares exec's.
+func (a *attempt) signalAgent(signal syscall.Signal) {
+	if a.Terminal != nil && a.Terminal.Group != 0 || syscall.Kill(-a.agent.Pid, signal) != nil {
+		_ = a.agent.Signal(signal)
+	}
+}

@@ -1,0 +1,78 @@
+package runner
+
+import (
+	"context"
+	"crypto/rand"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/toolcrib/toolcrib/domain/run"
+)
+
+// What happens within batchWindow is shipped together, unless there are more than manyCalls.
+const (
+	batchWindow = 50 * time.Millisecond
+	manyCalls   = 1000
+)
+
+// courier ships a live attempt's reports, calls and output as they come, without ever holding up the agent.
+type courier struct {
+	outbox *outbox
+	due    chan struct{}
+
+	mu      sync.Mutex
+	reports []report
+}
+
+func newCourier(o *outbox) *courier { return &courier{outbox: o, due: make(chan struct{}, 1)} }
+
+// post queues a report.
+func (c *courier) post(r run.Report) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.reports = append(c.reports, report{ID: rand.Text(), Report: r})
+	wake(c.due)
+}
+
+func (c *courier) unsent() []report {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.reports
+}
+
+func (c *courier) run(ctx context.Context, called <-chan struct{}, log zerolog.Logger) {
+	for warned := false; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-called:
+		case <-c.due:
+		}
+		if !sleep(ctx, batchWindow) {
+			return
+		}
+		_ = persist(ctx, func() error {
+			err := c.round(ctx)
+			if err != nil && !warned && ctx.Err() == nil {
+				log.Warn().Msgf("the attempt goes on, and its record is kept on this machine for now: %v", err)
+			}
+			warned = err != nil
+			return err
+		})
+	}
+}
+
+func (c *courier) round(ctx context.Context) error {
+	for _, r := range c.unsent() {
+		// A report that is refused is dropped: the attempt has been fenced.
+		if err := c.outbox.report(ctx, r); away(err) || ctx.Err() != nil {
+			return err
+		}
+		c.mu.Lock()
+		c.reports = c.reports[1:]
+		c.mu.Unlock()
+	}
+	return c.outbox.ship(ctx, manyCalls)
+}

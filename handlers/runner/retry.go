@@ -1,0 +1,59 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/toolcrib/toolcrib/domain/refuse"
+)
+
+// patience is how long an ordinary request may go unanswered.
+const patience = 15 * time.Second
+
+// within bounds one request.
+func within[T any](ctx context.Context, limit time.Duration, request func(context.Context) (T, error)) (T, error) {
+	bounded, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	reply, err := request(bounded)
+	if err != nil && ctx.Err() == nil && errors.Is(bounded.Err(), context.DeadlineExceeded) {
+		err = refuse.Unavailable("the control plane did not answer in %s", limit)
+	}
+	return reply, err
+}
+
+// tell is within for a request that has no reply.
+func tell(ctx context.Context, limit time.Duration, request func(context.Context) error) error {
+	_, err := within(ctx, limit, func(ctx context.Context) (struct{}, error) { return struct{}{}, request(ctx) })
+	return err
+}
+
+// away reports whether err means that the control plane gave no verdict.
+func away(err error) bool { return refuse.KindOf(err) == refuse.KindUnavailable }
+
+// persist tries until the control plane gives a verdict or ctx ends, and returns the last error.
+func persist(ctx context.Context, try func() error) error {
+	for pause := backoff(0); ; {
+		if err := try(); !away(err) || !pause.wait(ctx) {
+			return err
+		}
+	}
+}
+
+// backoff is the latest pause between tries. It stays well under a lease.
+type backoff time.Duration
+
+// wait pauses twice as long as before, and reports false if ctx ended first.
+func (b *backoff) wait(ctx context.Context) bool {
+	*b = min(max(2**b, backoff(25*time.Millisecond)), backoff(500*time.Millisecond))
+	return sleep(ctx, time.Duration(*b))
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,84 @@
+package runner
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/toolcrib/toolcrib/domain/credential"
+	"github.com/toolcrib/toolcrib/infra/home"
+	"github.com/toolcrib/toolcrib/infra/proctree"
+)
+
+// The folders of the home that belong to the runner.
+const (
+	sitesDir    = "attempts"
+	runHomesDir = "runs"
+	outboxesDir = "spool"
+	cachesDir   = "caches"   // of stdio servers, by tenant
+	mirrorsDir  = "mirrors"  // of repositories, by tenant
+	journalsDir = "journals" // of setup files
+)
+
+// site is an attempt's directory, and with it the run home and the processes that bear its mark.
+// It is named after the run, so that a retry cannot move in before the attempt before it has left.
+type site struct {
+	*folder
+	runHome string
+}
+
+func siteAt(h home.Home, f *folder) *site {
+	return &site{folder: f, runHome: h.Path(runHomesDir, filepath.Base(f.dir))}
+}
+
+func occupySite(ctx context.Context, h home.Home, runID string) (*site, error) {
+	f, err := createFolder(ctx, h.Path(sitesDir, runID), func(f *folder) error { return siteAt(h, f).clearAfterDeath() })
+	if err != nil {
+		return nil, err
+	}
+	return siteAt(h, f), nil
+}
+
+const credentialsName = "credentials.json"
+
+func (s *site) credentialsFile() string { return s.path(credentialsName) }
+
+func (s *site) saveCredentials(grant credential.Grant) error {
+	data, err := json.Marshal(grant)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(s.credentialsFile(), data, 0o600)
+}
+
+func (s *site) credentials() (grant credential.Grant, err error) {
+	data, err := os.ReadFile(s.credentialsFile())
+	if err == nil && json.Unmarshal(data, &grant) != nil {
+		err = errors.New("the file is damaged") // the decoder's error could quote it
+	}
+	return grant, err
+}
+
+// forgetCredentials is the first step of every teardown. If it fails, so does clear, which reports it.
+func (s *site) forgetCredentials() { _ = os.Remove(s.credentialsFile()) }
+
+// mark labels this process and all that it will start as the site's.
+func (s *site) mark() { proctree.Mark(s.dir) }
+
+// clear removes the site. The directory goes last, since that lets the next attempt in.
+func (s *site) clear() error {
+	s.forgetCredentials()
+	if err := removeAll(s.runHome); err != nil {
+		return err
+	}
+	return removeAll(s.dir)
+}
+
+// clearAfterDeath is clear for a site whose attempt could not end its own processes.
+func (s *site) clearAfterDeath() error {
+	s.forgetCredentials()
+	proctree.EndMarked(s.dir)
+	return s.clear()
+}

@@ -1,0 +1,131 @@
+package runner
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/toolcrib/toolcrib/domain/refuse"
+	"github.com/toolcrib/toolcrib/domain/registry"
+	"github.com/toolcrib/toolcrib/domain/run"
+	"github.com/toolcrib/toolcrib/handlers/proxy"
+	"github.com/toolcrib/toolcrib/infra/proctree"
+	"github.com/toolcrib/toolcrib/infra/spool"
+)
+
+// grace is how long a process has between being asked to end and being killed.
+const grace = 2 * time.Second
+
+// work brings up the servers, runs the agent against them, and ends both.
+func (a *attempt) work(ctx context.Context, w workplace, calls *spool.Writer) run.End {
+	policy, err := a.agentPolicy(w)
+	if err != nil {
+		return endOf(ctx, err)
+	}
+	p, err := a.startProxy(ctx, w, policy, calls)
+	if err != nil {
+		return endOf(ctx, err)
+	}
+	stopCutting := background(ctx, func(ctx context.Context) { a.cutRevoked(ctx, p) })
+	closeProxy := func() {
+		a.site.forgetCredentials()
+		stopCutting()
+		p.Close()
+	}
+	news := run.Report{Servers: p.Reports()}
+	if ctx.Err() == nil {
+		a.logReport(news)
+	}
+
+	var agent *agent
+	if err = a.missingServer(news.Servers); err == nil && a.Run.Kind != run.Probe {
+		agent, err = a.startAgent(ctx, w, policy, p, &news)
+	}
+	if agent == nil {
+		if len(news.Servers) > 0 && ctx.Err() == nil {
+			a.courier.post(news)
+		}
+		closeProxy()
+		proctree.EndDescendants(grace)
+		if err != nil || ctx.Err() != nil {
+			return endOf(ctx, err)
+		}
+		return run.End{State: run.Succeeded}
+	}
+
+	end := a.awaitAgent(ctx, agent, closeProxy)
+	if end.State == run.Succeeded {
+		if err := a.unusedServer(p.Unused()); err != nil {
+			end.State, end.Reason = run.Failed, err.Error()
+		}
+	}
+	return end
+}
+
+func (a *attempt) server(name string) *registry.Server {
+	return &a.Servers[slices.IndexFunc(a.Servers, func(s registry.Server) bool { return s.Name == name })]
+}
+
+// missingServer names a server that gave no tools, if the attempt cannot do without it.
+func (a *attempt) missingServer(reports []run.ServerReport) error {
+	for _, r := range reports {
+		switch {
+		case r.Reason == "":
+		case a.Run.Kind == run.Probe:
+			return fmt.Errorf("the server %s gives no tools: %s", r.Name, r.Reason)
+		case a.server(r.Name).Required:
+			return fmt.Errorf("the required server %s gives no tools: %s", r.Name, r.Reason)
+		}
+	}
+	return nil
+}
+
+// unusedServer deals with the servers that the agent never asked for their tools. That is how
+// a runtime that has dropped its config looks from here: it does the work without them and exits 0.
+func (a *attempt) unusedServer(unused []string) (err error) {
+	for _, name := range unused {
+		if a.server(name).Required {
+			err = fmt.Errorf("the agent never listed the tools of the required server %s: check that it reads its MCP config", name)
+		} else {
+			a.warn("the agent never listed the tools of the server %s, so it worked without them", name)
+		}
+	}
+	return err
+}
+
+func (a *attempt) cutRevoked(ctx context.Context, p *proxy.Proxy) {
+	cut := map[string]bool{}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case names := <-a.revoked:
+			for _, name := range names {
+				if !cut[name] {
+					cut[name] = true
+					p.Cut(name, "it was revoked")
+				}
+			}
+		}
+	}
+}
+
+// reportStart waits until the log says that the agent starts. Only then may it, or a retry could run it a second time.
+func (a *attempt) reportStart(ctx context.Context, news run.Report) error {
+	news.Starting, news.Unconfined = true, !a.confinement.on()
+	r, warned := report{ID: rand.Text(), Report: news}, false
+	err := persist(ctx, func() error {
+		err := a.outbox.report(ctx, r)
+		if away(err) && !warned {
+			warned = true
+			a.log.Warn().Msgf("the agent will start when the control plane is back: %v", err)
+		}
+		return err
+	})
+	if refuse.KindOf(err) == refuse.KindConflict {
+		return halted{run.End{State: run.Cancelled, Reason: err.Error()}}
+	}
+	return err
+}
