@@ -72,7 +72,7 @@ func (a *attempt) runtimeJob(w workplace, p *proxy.Proxy) runtimes.Job {
 	job := runtimes.Job{
 		Runtime: spec.Runtime, Command: spec.Command, Model: spec.Model,
 		Exec: a.Terminal != nil, Talk: a.Run.Kind != run.Coding, Untrusted: a.Run.Untrusted, Confined: a.confinement.on(),
-		RunID: a.Run.ID, Home: a.site.runHome, Dir: w.dir, Token: p.Token(),
+		RunID: a.Run.ID, Home: a.site.runHome, Dir: w.dir, Hidden: a.hidden(), Token: p.Token(),
 		Environ: a.agentEnvironment(), PassEnv: spec.PassEnv, Env: a.grant.AgentEnv,
 	}
 	if a.Terminal != nil {

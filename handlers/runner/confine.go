@@ -47,10 +47,9 @@ func (c confinement) under(p sandbox.Policy) func(*exec.Cmd) error {
 // startGit starts git where an agent has been. The agent's config can make it run anything,
 // so it is confined like the agent, and inherits no variable that could hold a credential.
 func (c confinement) startGit(cmd *exec.Cmd, writable ...string) error {
+	inherited, needed := os.Environ(), []string{"PATH", "HOME", "XDG_CONFIG_HOME", "GIT_DIR", "GIT_WORK_TREE", "GIT_LITERAL_PATHSPECS"}
 	cmd.Env = slices.DeleteFunc(cmd.Env, func(variable string) bool {
-		name := nameOf(variable)
-		return !slices.Contains([]string{"PATH", "HOME", "XDG_CONFIG_HOME"}, name) &&
-			(!strings.HasPrefix(name, "GIT_") || os.Getenv(name) == variable[len(name)+1:] && name != "GIT_LITERAL_PATHSPECS")
+		return slices.Contains(inherited, variable) && !slices.Contains(needed, nameOf(variable))
 	})
 	return c.under(c.policy(writable...))(cmd)
 }
@@ -143,8 +142,8 @@ func (s Settings) Check(h home.Home) error {
 	if slices.ContainsFunc(s.Commands, func(words string) bool { return strings.TrimSpace(words) == "" }) {
 		return errors.New("--allow-command is empty: give a program, and as many of its arguments as must match")
 	}
-	if s.Unconfined {
-		return nil
+	if _, err := s.addresses(); err != nil || s.Unconfined {
+		return err
 	}
 	return sandbox.Policy{Home: h.Path(), Hide: s.Hide, Write: s.Writable}.Check()
 }

@@ -1,20 +1,44 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/toolcrib/toolcrib/domain/access"
 	"github.com/toolcrib/toolcrib/domain/registry"
+	"github.com/toolcrib/toolcrib/infra/egress"
 	"github.com/toolcrib/toolcrib/infra/sandbox"
 	"github.com/toolcrib/toolcrib/infra/workspace"
 )
 
 // managed reports whether the run's tenant is a guest on this machine.
 func (j *job) managed() bool { return j.Run.Pool == access.Managed }
+
+func (j *job) hidden() []string { return append([]string{j.Home.Path()}, j.Settings.Hide...) }
+
+// dial returns the guard for the run's connections, or nil if they need none.
+func (j *job) dial() egress.Dial {
+	if !j.managed() {
+		return nil
+	}
+	allowed, _ := j.Settings.addresses() // checked when the runner started
+	return allowed.For(j.Tenant)
+}
+
+func (l Limits) addresses() (allowed egress.Allowed, err error) {
+	for _, text := range l.Addresses {
+		if err := allowed.Set(text); err != nil {
+			return nil, fmt.Errorf("--allow-address: %w", err)
+		}
+	}
+	return allowed, nil
+}
 
 // admit refuses an attempt that this machine must not carry out, before its credentials are redeemed.
 func (j *job) admit() error {
@@ -76,13 +100,13 @@ func below(dirs []string, path string) bool {
 }
 
 // source says where the run's workspace comes from, if this machine may fetch it.
-func (j *job) source(_ context.Context) (workspace.Source, error) {
+func (j *job) source(ctx context.Context) (workspace.Source, error) {
 	source := workspace.Source{Repo: j.Run.Repo, Ref: j.Run.Ref, Mirrors: j.Home.Path(mirrorsDir, j.Tenant)}
 	path := strings.TrimPrefix(source.Repo, "file://")
 	local := filepath.IsAbs(path)
 	switch {
 	case source.Repo == "":
-	case local && below(append([]string{j.Home.Path()}, j.Settings.Hide...), path):
+	case local && below(j.hidden(), path):
 		return source, fmt.Errorf("the repository %s is hidden from agents: use one outside toolcrib's home and the --hide paths", source.Repo)
 	case local && j.managed() && !below(j.Settings.Repos, path):
 		return source, fmt.Errorf("the managed runner does not check out %s from its own disk: give a URL, or ask the operator for --allow-repo", source.Repo)
@@ -90,8 +114,26 @@ func (j *job) source(_ context.Context) (workspace.Source, error) {
 		source.Repo = path // git would read escapes in a URL, and find another path
 	case j.managed() && !strings.Contains(source.Repo, ":") || j.managed() && strings.HasPrefix(source.Repo, "file:"):
 		return source, fmt.Errorf("the managed runner does not check out %s: give a URL", source.Repo)
-	default:
-		source.Foreign = j.managed() && j.Tenant != access.DefaultTenant
+	case j.dial() != nil:
+		source.Foreign = true
+		return source, j.admitRepoHost(ctx)
 	}
 	return source, nil
+}
+
+// admitRepoHost refuses a repository at an address that the tenant may not reach.
+func (j *job) admitRepoHost(ctx context.Context) error {
+	u, err := url.Parse(j.Run.Repo)
+	if err != nil || u.Scheme != "https" && u.Scheme != "http" {
+		return fmt.Errorf("the managed runner has no login for %s: give an https address", j.Run.Repo)
+	}
+	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", u.Hostname())
+	allowed, _ := j.Settings.addresses()
+	for _, address := range addresses {
+		err = cmp.Or(err, allowed.Check(address))
+	}
+	if err != nil {
+		return fmt.Errorf("cannot check out %s: %w", j.Run.Repo, err)
+	}
+	return nil
 }

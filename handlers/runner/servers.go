@@ -24,7 +24,7 @@ import (
 // startProxy brings up the run's servers. It takes the agent's policy to keep them clear of what the agent can write.
 func (a *attempt) startProxy(ctx context.Context, w workplace, agents sandbox.Policy, calls *spool.Writer) (*proxy.Proxy, error) {
 	config := proxy.Config{
-		Spool: calls, Masker: a.masker, AgentMasker: a.agentMasker,
+		Spool: calls, Masker: a.masker, AgentMasker: a.agentMasker, Dial: a.dial(),
 		Probe: a.Run.Kind == run.Probe, News: a.announce, Log: a.log,
 	}
 	for _, registered := range a.Servers {
