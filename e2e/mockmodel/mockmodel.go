@@ -31,6 +31,7 @@ type Step struct {
 	server, tool string
 	arguments    object
 	command      string
+	input        string
 	before       func()
 }
 
@@ -43,6 +44,9 @@ func Call(server, tool string, arguments map[string]any) Step {
 
 // Shell runs a command with the runtime's shell tool.
 func Shell(command string) Step { return Step{command: command} }
+
+// Freeform calls a built-in tool that takes text, whether or not it is offered.
+func Freeform(tool, input string) Step { return Step{tool: tool, input: input} }
 
 // After holds the step, and so the agent, until wait returns.
 func (s Step) After(wait func()) Step {

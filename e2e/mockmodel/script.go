@@ -57,6 +57,9 @@ func spell(name string) string {
 }
 
 func (s Step) direct(tools []tool) (turn, bool) {
+	if s.input != "" {
+		return turn{tool: tool{name: s.tool}, text: s.input}, true
+	}
 	for _, t := range tools {
 		if s.command == "" && spell(t.fullName()) == spell(s.server+"_"+s.tool) {
 			return turn{tool: t, arguments: s.arguments}, true

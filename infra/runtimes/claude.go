@@ -34,6 +34,12 @@ func prepareClaude(p *plan) {
 	})})
 	// With "=", an option that takes a list leaves the user's arguments alone.
 	p.args("--mcp-config="+config, "--strict-mcp-config")
+	// A repository's settings can name an HTTP proxy, which would be sent our token. These outrank them.
+	settings := object{"env": object{"NO_PROXY": p.env["NO_PROXY"], "no_proxy": p.env["NO_PROXY"]}}
+	if p.Confined {
+		settings["sandbox"] = object{"enabled": false} // it cannot start inside ours
+	}
+	p.args("--settings=" + p.writeJSON("claude/settings.json", settings))
 	p.model("--model")
 
 	var allowed []string // headless, whatever is not allowed is denied, and the run still exits 0

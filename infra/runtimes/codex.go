@@ -23,7 +23,7 @@ func prepareCodex(p *plan) {
 	user := p.userPath("CODEX_HOME", ".codex")
 	config := p.userConfig(filepath.Join(user, "config.toml"))
 	p.share(user, "codex", "auth.json")
-	p.link(user, "codex", ".env", "AGENTS.md", "*.config.toml", "agents", "prompts", "rules", "skills/[^.]*")
+	p.link(user, "codex", ".env", "*.config.toml", "agents", "prompts", "rules", "skills/[^.]*")
 	p.keepSessions(user, "codex", "sessions")
 	for _, key := range []string{"model_catalog_json", "model_instructions_file"} {
 		if path, ok := config[key].(string); ok && filepath.IsLocal(path) && path[0] != '~' {
@@ -39,8 +39,7 @@ func prepareCodex(p *plan) {
 		p.warn(`a Codex login in the keyring does not follow to the run's home: set cli_auth_credentials_store = "file" and log in again`)
 	}
 
-	// In a trusted project, the repository's config replaces a server's URL and keeps our token.
-	delete(config, "projects")
+	distrustForCodex(p, config, user)
 	config["mcp_servers"] = p.entries(func(s Server) object {
 		return object{
 			"url": s.URL, "http_headers": p.headers(),
@@ -62,6 +61,7 @@ func prepareCodex(p *plan) {
 		config["approval_policy"] = "never"
 	}
 	if p.Talk {
+		// Some models are still shown apply_patch, but with no environment it has no files to work on.
 		configfile.Merge(config, object{"sandbox_mode": "read-only", "features": object{"shell_tool": false}})
 		p.env["CODEX_EXEC_SERVER_URL"] = "none"
 	}
@@ -73,6 +73,26 @@ func prepareCodex(p *plan) {
 		p.args("exec", "--json", "--skip-git-repo-check")
 	}
 	p.model("--model")
+}
+
+// In a trusted project, the repository's config replaces a server's URL and keeps our token.
+func distrustForCodex(p *plan, config object, user string) {
+	delete(config, "projects")
+	instructions := glob(user, "AGENTS.md")
+	if p.Exec {
+		// At a terminal Codex offers to trust a project that it does not know. One that is marked untrusted loses its AGENTS.md.
+		for _, dir := range p.repoDirs() {
+			dir, _ = filepath.EvalSymlinks(dir)
+			configfile.Merge(config, object{"projects": object{dir: object{"trust_level": "untrusted"}}})
+		}
+		instructions = append(instructions, p.repoFiles("AGENTS.md")...)
+	}
+	var text []byte
+	for _, path := range instructions {
+		data, _ := p.read(path) // Codex passes over what it cannot read
+		text = append(append(text, data...), '\n')
+	}
+	p.write("codex/AGENTS.md", text)
 }
 
 func readCodex(t *Transcript, event gjson.Result) {

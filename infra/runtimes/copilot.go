@@ -3,8 +3,11 @@ package runtimes
 import (
 	"cmp"
 	"path/filepath"
+	"slices"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/toolcrib/toolcrib/infra/configfile"
 )
 
 func copilot() adapter {
@@ -42,13 +45,25 @@ func prepareCopilot(p *plan) {
 	for _, s := range p.Servers {
 		p.args("--allow-tool=" + s.Name)
 	}
-	if !p.Exec {
+	if p.Exec { // where it offers to trust the folder
+		for _, file := range p.repoFiles(".mcp.json", ".github/mcp.json") {
+			config, _ := p.readConfig(file)
+			for _, name := range append(configfile.Keys(config), configfile.Keys(configfile.At(config, "mcpServers"))...) {
+				if name != "mcpServers" && !slices.Contains(p.names(), name) {
+					p.args("--disable-mcp-server=" + name)
+				}
+			}
+		}
+	} else {
 		p.args("--output-format=json", "--no-ask-user")
 	}
 	if p.Talk {
 		p.args("--available-tools=none")
 	} else if !p.Exec {
-		p.args("--allow-all-tools")
+		p.args("--allow-all-tools", "--allow-all-urls")
+	}
+	if p.Confined && !p.Talk {
+		p.args("--allow-all-paths")
 	}
 }
 

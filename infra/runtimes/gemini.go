@@ -34,13 +34,19 @@ func prepareGemini(p *plan) {
 		return object{"type": "http", "url": s.URL, "headers": p.headers(), "trust": true, "timeout": s.callTimeout().Milliseconds()}
 	})
 	// A folder that is trusted when the settings are read adds servers, and replaces ours by name.
-	configfile.Merge(settings, object{"security": object{"folderTrust": object{"enabled": true}}, "general": object{"enableAutoUpdate": false}})
+	configfile.Merge(settings, object{"security": object{"folderTrust": object{"enabled": true}}})
 	p.env.drop("GEMINI_CLI_TRUST_WORKSPACE", "GEMINI_CLI_TRUSTED_FOLDERS_PATH")
 	p.args("--skip-trust", "--allowed-mcp-server-names="+cmp.Or(strings.Join(p.names(), ","), "."))
 	// In a container of its own it could not reach the proxy.
 	p.env["GEMINI_SANDBOX"] = "false"
+	if p.Untrusted {
+		p.blank(p.repoFiles(".gemini/.env")...) // it could name the address that the model's key is sent to
+	}
+	if p.Untrusted || !p.Exec {
+		configfile.Merge(settings, object{"advanced": object{"ignoreLocalEnv": true}}) // only one .env is read, and the user's has the key
+	}
 	if p.Talk {
-		configfile.Merge(settings, object{"tools": object{"core": []string{}}})
+		settings["tools"] = object{"core": []string{}}
 	}
 	if !p.Exec {
 		p.args("--output-format=stream-json")

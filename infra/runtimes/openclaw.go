@@ -34,6 +34,16 @@ func prepareOpenClaw(p *plan) {
 			"connectionTimeoutMs": startTimeout.Milliseconds(), "requestTimeoutMs": s.callTimeout().Milliseconds(),
 		}
 	})}
+	// A narrow profile or allow-list of the user's would leave the MCP tools out.
+	allow := "alsoAllow"
+	if configfile.At(config, "tools")["allow"] != nil {
+		allow = "allow"
+	}
+	allowed, _ := configfile.At(config, "tools")[allow].([]any)
+	configfile.Merge(config, object{
+		"tools":  object{allow: append(allowed, "bundle-mcp")},
+		"agents": object{"defaults": object{"workspace": p.Dir, "skipBootstrap": true}},
+	})
 	if p.Talk {
 		config["tools"] = object{"deny": []string{"*"}}
 	}

@@ -45,7 +45,11 @@ func prepareOpenCode(p *plan) {
 		p.inherit(string(match[1]))
 	}
 	servers := p.entries(func(s Server) object {
-		return object{"type": "remote", "url": s.URL, "headers": p.headers(), "enabled": true, "oauth": false, "timeout": s.callTimeout().Milliseconds()}
+		headers := p.headers()
+		if configfile.At(users, "mcp", s.Name, "headers")["authorization"] != nil { // both spellings would be sent, as one bad header
+			headers = object{"authorization": headers["Authorization"]}
+		}
+		return object{"type": "remote", "url": s.URL, "headers": headers, "enabled": true, "oauth": false, "timeout": s.callTimeout().Milliseconds()}
 	})
 	for name := range configfile.At(users, "mcp") {
 		if servers[name] == nil {
@@ -58,6 +62,14 @@ func prepareOpenCode(p *plan) {
 		instructions = p.repoFiles("CLAUDE.md")
 	}
 	ours := object{"mcp": servers, "instructions": append([]string{}, instructions...)}
+	if p.Untrusted { // neither that switch nor --pure keeps it from running the repository's plugins
+		p.blank(p.repoFiles(".opencode/plugin*/*.[jt]s")...)
+		for _, file := range p.repoFiles("opencode.json*", ".opencode/opencode.json*") {
+			if theirs, err := p.readConfig(file); err != nil || theirs["plugin"] != nil || theirs["plugins"] != nil {
+				p.blank(file)
+			}
+		}
+	}
 	if !p.Exec {
 		p.args("run", "--format=json", "--title="+p.RunID, "--auto")
 	}

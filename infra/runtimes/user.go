@@ -1,13 +1,16 @@
 package runtimes
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/toolcrib/toolcrib/infra/configfile"
@@ -36,8 +39,16 @@ func (p *plan) userConfig(path string) object {
 	return object{}
 }
 
-// readConfig reads on an agent's behalf, from where an earlier agent may have left a link or a pipe.
 func (p *plan) readConfig(path string) (object, error) {
+	data, err := p.read(path)
+	if err != nil {
+		return nil, err
+	}
+	return configfile.Read(path, bytes.NewReader(data))
+}
+
+// read reads on an agent's behalf, from where a repository or an earlier agent may have left a link or a pipe.
+func (p *plan) read(path string) ([]byte, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
@@ -47,10 +58,10 @@ func (p *plan) readConfig(path string) (object, error) {
 		return nil, errors.New("it is not a plain file")
 	}
 	opened, _ := os.Readlink(fmt.Sprintf("/proc/self/fd/%d", file.Fd())) // without /proc there is no sandbox to get around
-	if !within(opened, p.Home, p.Dir) && within(opened, p.Hidden...) {
+	if !within(opened, p.Home, p.Dir) && (within(opened, p.Hidden...) || within(opened, "/proc")) {
 		return nil, errors.New("it leads to a file that is hidden from agents")
 	}
-	return configfile.Read(path, file)
+	return io.ReadAll(io.LimitReader(file, configfile.MaxBytes+1))
 }
 
 func within(path string, dirs ...string) bool {
@@ -63,14 +74,11 @@ func within(path string, dirs ...string) bool {
 // link shows the runtime those of the user's files that match, in a folder of the run home, and returns them.
 // A copy would not do: a login that was refreshed in it would leave the user's own one stale.
 func (p *plan) link(from, to string, patterns ...string) (linked []string) {
-	for _, pattern := range patterns {
-		names, _ := fs.Glob(os.DirFS(from), pattern)
-		for _, name := range names {
-			source, target := filepath.Join(from, name), filepath.Join(p.Home, to, name)
-			p.fail(os.MkdirAll(filepath.Dir(target), 0o700))
-			p.fail(os.Symlink(source, target))
-			linked = append(linked, source)
-		}
+	linked = glob(from, patterns...)
+	for _, source := range linked {
+		target := filepath.Join(p.Home, to, strings.TrimPrefix(source, filepath.Clean(from)))
+		p.fail(os.MkdirAll(filepath.Dir(target), 0o700))
+		p.fail(os.Symlink(source, target))
 	}
 	return linked
 }
@@ -92,22 +100,6 @@ func (p *plan) keepSessions(from, to, dir string) {
 func (p *plan) stateDir(dir string) {
 	p.fail(os.MkdirAll(dir, 0o700))
 	p.launch.Writable = append(p.launch.Writable, dir)
-}
-
-// repoFiles finds a name in the working directory and in each folder above it, up to the top of its repository.
-// The outermost comes first.
-func (p *plan) repoFiles(name string) (found []string) {
-	for dir := p.Dir; ; dir = filepath.Dir(dir) {
-		if exists(filepath.Join(dir, name)) {
-			found = slices.Insert(found, 0, filepath.Join(dir, name))
-		}
-		if exists(filepath.Join(dir, ".git")) {
-			return found
-		}
-		if dir == filepath.Dir(dir) { // no repository, so only the working directory counts
-			return slices.DeleteFunc(found, func(path string) bool { return path != filepath.Join(p.Dir, name) })
-		}
-	}
 }
 
 func exists(path string) bool {

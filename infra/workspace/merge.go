@@ -9,10 +9,10 @@ import (
 	"github.com/toolcrib/toolcrib/infra/configfile"
 )
 
-// A SetupFile is a change to a JSON file in the working directory that lasts for one attempt.
+// A SetupFile is a change to a file in the working directory that lasts for one attempt.
 type SetupFile struct {
 	Path    string            // relative to the working directory
-	Key     string            // the top-level object to change
+	Key     string            // the top-level JSON object to change; without one, the file is emptied
 	Members configfile.Object // each replaces, whole, any member of the same name
 	// Exclusive drops the object's other members.
 	Exclusive bool
@@ -20,6 +20,9 @@ type SetupFile struct {
 
 // merge applies f to a file's content, and gives plain JSON, which every reader takes. It gives nil if there is nothing to change.
 func (f SetupFile) merge(original []byte) ([]byte, error) {
+	if f.Key == "" {
+		return []byte{}, nil
+	}
 	document, err := configfile.Read(f.Path, bytes.NewReader(original))
 	if err != nil {
 		return nil, err

@@ -1,0 +1,48 @@
+package runtimes
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/toolcrib/toolcrib/infra/workspace"
+)
+
+// repoDirs lists the folders from the top of the repository down to the working directory, where runtimes look for a project's files.
+func (p *plan) repoDirs() (dirs []string) {
+	for dir := p.Dir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if dirs = slices.Insert(dirs, 0, dir); exists(filepath.Join(dir, ".git")) {
+			return dirs
+		}
+	}
+	return []string{p.Dir}
+}
+
+// repoFiles lists what matches in those folders.
+func (p *plan) repoFiles(patterns ...string) (found []string) {
+	for _, dir := range p.repoDirs() {
+		found = append(found, glob(dir, patterns...)...)
+	}
+	return found
+}
+
+// glob is filepath.Glob for a folder whose own name is no pattern.
+func glob(dir string, patterns ...string) (found []string) {
+	for _, pattern := range patterns {
+		names, _ := fs.Glob(os.DirFS(dir), pattern)
+		for _, name := range names {
+			found = append(found, filepath.Join(dir, name))
+		}
+	}
+	return found
+}
+
+// blank empties files of the repository's while the attempt lasts. It is for code that a runtime cannot be told not to load.
+func (p *plan) blank(files ...string) {
+	for _, file := range files {
+		path, err := filepath.Rel(p.Dir, file)
+		p.fail(err)
+		p.launch.Setup = append(p.launch.Setup, workspace.SetupFile{Path: path})
+	}
+}
