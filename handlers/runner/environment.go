@@ -77,7 +77,7 @@ func (a *attempt) agentEnvironment() []string {
 }
 
 // serverEnvironment is what a stdio server starts with, before the variables of its registration.
-func (a *attempt) serverEnvironment(dir, temp, cache string, agents sandbox.Policy) []string {
+func (a *attempt) serverEnvironment(dir, temp, cache string, agents sandbox.Reach) []string {
 	inherited := a.environ()
 	env := only(inherited, machineVariables)
 	if !a.managed() {
@@ -97,7 +97,7 @@ func (a *attempt) serverEnvironment(dir, temp, cache string, agents sandbox.Poli
 }
 
 // safePath is PATH with the folders that the agent can write moved to the end, so that it cannot put its own `node` first.
-func safePath(agents sandbox.Policy) string {
+func safePath(agents sandbox.Reach) string {
 	var safe, unsafe []string
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
 		switch {

@@ -21,8 +21,8 @@ import (
 	"github.com/toolcrib/toolcrib/infra/spool"
 )
 
-// startProxy brings up the run's servers. It takes the agent's policy to keep them clear of what the agent can write.
-func (a *attempt) startProxy(ctx context.Context, w workplace, agents sandbox.Policy, calls *spool.Writer) (*proxy.Proxy, error) {
+// startProxy brings up the run's servers. It keeps them clear of what the agent can write.
+func (a *attempt) startProxy(ctx context.Context, w workplace, agents sandbox.Reach, calls *spool.Writer) (*proxy.Proxy, error) {
 	config := proxy.Config{
 		Spool: calls, Masker: a.masker, AgentMasker: a.agentMasker, Dial: a.dial(),
 		Probe: a.Run.Kind == run.Probe, News: a.announce, Log: a.log,
@@ -70,7 +70,7 @@ func (a *attempt) protocolFile(s *registry.Server) string {
 //
 // Its HOME is its own and lasts for one attempt, since servers write credentials there. Its package
 // caches last, so that npx does not download it every time, and are out of the agent's reach too.
-func (a *attempt) launcher(s *proxy.Server, w workplace, agents sandbox.Policy) func(*exec.Cmd) error {
+func (a *attempt) launcher(s *proxy.Server, w workplace, agents sandbox.Reach) func(*exec.Cmd) error {
 	registered := s.Server
 	dir, cache := a.site.path("servers", s.Name), filepath.Join(a.serverCache(&registered), "cache")
 	temp := filepath.Join(dir, "tmp")
@@ -110,7 +110,7 @@ func (a *attempt) launcher(s *proxy.Server, w workplace, agents sandbox.Policy) 
 }
 
 // changeableCode returns the server's program or script, if the agent could put its own code there.
-func changeableCode(cmd *exec.Cmd, agents sandbox.Policy) string {
+func changeableCode(cmd *exec.Cmd, agents sandbox.Reach) string {
 	for _, path := range append([]string{cmd.Path}, cmd.Args[1:min(len(cmd.Args), 2)]...) {
 		if info, err := os.Stat(path); err == nil && filepath.IsAbs(path) && info.Mode().IsRegular() && agents.Writes(path) {
 			return path

@@ -24,7 +24,7 @@ func (a *attempt) work(ctx context.Context, w workplace, calls *spool.Writer) ru
 	if err != nil {
 		return endOf(ctx, err)
 	}
-	p, err := a.startProxy(ctx, w, policy, calls)
+	p, err := a.startProxy(ctx, w, policy.Reach(), calls)
 	if err != nil {
 		return endOf(ctx, err)
 	}

@@ -53,10 +53,15 @@ func (p Policy) Check() error {
 	return nil
 }
 
-// Writes reports whether the program could change what is at path.
-func (p Policy) Writes(path string) bool {
-	path = resolve(path)
-	return slices.ContainsFunc(p.writable(), func(granted string) bool { return Contains(granted, path) })
+// Reach is the real paths that a policy makes writable.
+type Reach []string
+
+// Writes reports whether the program could change what is at path, or point a link on the way there elsewhere.
+func (r Reach) Writes(path string) bool {
+	target, name := resolve(path), filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
+	return slices.ContainsFunc(r, func(granted string) bool {
+		return Contains(granted, target) || Contains(granted, name) || Contains(granted, path)
+	})
 }
 
 // exposes explains why writing to path would undo the hiding of something.
@@ -76,11 +81,14 @@ func (p Policy) exposes(path string) error {
 	return nil
 }
 
-// writable lists the real paths to grant for writing.
-func (p Policy) writable() []string {
+// Reach lists the paths to grant for writing.
+func (p Policy) Reach() Reach {
+	safe := slices.DeleteFunc(slices.Clone(p.WriteIfSafe), func(path string) bool { return p.exposes(path) != nil || p.hides(path) })
 	paths := slices.Concat(p.Own, p.Write)
-	for _, path := range p.WriteIfSafe {
-		if p.exposes(path) == nil && !p.hides(path) {
+	outer := slices.Concat(paths, safe)
+	for _, path := range safe {
+		// One inside another needs no grant of its own, and an earlier agent may have made it a link.
+		if !slices.ContainsFunc(outer, func(dir string) bool { return dir != path && Contains(dir, path) }) {
 			paths = append(paths, path)
 		}
 	}

@@ -42,7 +42,7 @@ func (p Policy) ruleset() (int, error) {
 		landlock.PathAccess(ll.AccessFSReadDir, "/"),
 		landlock.PathAccess(readFiles, beside("/", hidden)...).IgnoreIfMissing(),
 	}
-	for _, path := range p.writable() {
+	for _, path := range p.Reach() {
 		if info, err := os.Stat(path); err == nil {
 			rules = append(rules, landlock.PathAccess(writeAccess(info.Mode()), path).IgnoreIfMissing())
 		}

@@ -40,7 +40,7 @@ func machine(t *testing.T) (root string, p Policy) {
 		t.Skip(ErrUnavailable)
 	}
 	root = t.TempDir()
-	for _, file := range []string{"state/toolcrib/key", "state/toolcrib/run/config", "state/other/file", "private/file", "work/a/file", "work/b/file"} {
+	for _, file := range []string{"state/toolcrib/key", "state/toolcrib/run/config", "state/other/file", "private/file", "project/a/file", "project/b/file"} {
 		path := filepath.Join(root, file)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte("text\n"), 0o600)); err != nil {
 			t.Fatal(err)
@@ -51,7 +51,7 @@ func machine(t *testing.T) (root string, p Policy) {
 	}
 	return root, Policy{
 		Home: root + "/state/shortcut", Hide: []string{root + "/private"},
-		Own: []string{root + "/state/toolcrib/run"}, Write: []string{root + "/work"},
+		Own: []string{root + "/state/toolcrib/run"}, Write: []string{root + "/project"},
 		WriteIfSafe: []string{root, root + "/missing"},
 	}
 }
@@ -80,13 +80,13 @@ func TestWhatAConfinedShellCanDo(t *testing.T) {
 	for script, allowed := range map[string]bool{
 		"cat state/other/file":                        true,
 		"echo x > state/toolcrib/run/config":          true,
-		"ln work/a/file work/b/link":                  true,
+		"ln project/a/file project/b/link":            true,
 		"head -c1 /dev/urandom > /dev/null":           true,
 		"cat state/toolcrib/key":                      false,
 		"cat state/shortcut/key":                      false,
 		"cat private/file":                            false,
-		"ln state/toolcrib/key work/key":              false,
-		"mv state/toolcrib work/":                     false,
+		"ln state/toolcrib/key project/key":           false,
+		"mv state/toolcrib project/":                  false,
 		"rm state/toolcrib/key":                       false,
 		"echo x > state/other/file":                   false,
 		"touch new":                                   false,
@@ -143,18 +143,18 @@ func TestOutsideSocketsAreBlockedUnlessAllowed(t *testing.T) {
 		t.Skip("this kernel's Landlock does not cover Unix sockets")
 	}
 	t.Chdir(root)
-	listener, err := net.Listen("unix", "work/s")
+	listener, err := net.Listen("unix", "project/s")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer func() { _ = listener.Close() }()
-	if out, _ := run(t, p, self(t, "dial", "work/s")); !strings.Contains(out, "permission denied") {
+	if out, _ := run(t, p, self(t, "dial", "project/s")); !strings.Contains(out, "permission denied") {
 		t.Errorf("a socket in a writable folder gave %q", out)
 	}
 	allowed, writable := p, p
-	allowed.Sockets, writable.Write = []string{root + "/work/s"}, []string{root + "/work/s"}
+	allowed.Sockets, writable.Write = []string{root + "/project/s"}, []string{root + "/project/s"}
 	for _, p := range []Policy{allowed, writable} {
-		if out, err := run(t, p, self(t, "dial", "work/s")); err != nil {
+		if out, err := run(t, p, self(t, "dial", "project/s")); err != nil {
 			t.Errorf("%+v: %s", p, out)
 		}
 	}
@@ -186,5 +186,16 @@ func TestAWritablePathThatExposesSomethingIsRefused(t *testing.T) {
 		if err := p.Start(exec.Command("true")); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", path, err, want)
 		}
+	}
+}
+
+func TestALinkPlantedInAWritableFolderGrantsNothing(t *testing.T) {
+	root, p := machine(t)
+	if err := os.Symlink(root+"/state/other", root+"/project/cache"); err != nil {
+		t.Fatal(err)
+	}
+	p.WriteIfSafe = []string{root + "/project/cache"}
+	if _, err := run(t, p, exec.Command("touch", root+"/state/other/new")); err == nil {
+		t.Error("the link's target is writable")
 	}
 }
