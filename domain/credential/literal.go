@@ -62,3 +62,18 @@ func looksSecret(name, value string) bool {
 func isFile(value string) bool {
 	return plainValue.MatchString(value) && (!strings.HasPrefix(value, "/") || strings.Contains(value, "."))
 }
+
+// SecretMasks returns what to mask of a stored secret: all of it, and the credential within
+// one that is a whole header or address, since a server echoes only that part.
+func SecretMasks(value string) []string {
+	masks := []string{value}
+	if scheme, rest, ok := strings.Cut(value, " "); ok && isScheme(scheme) && strings.TrimSpace(rest) != "" {
+		masks = append(masks, strings.TrimSpace(rest))
+	} else if trimmed := strings.TrimSpace(value); trimmed != value {
+		masks = append(masks, trimmed)
+	}
+	if strings.Contains(value, "://") && !strings.ContainsAny(value, " \n") {
+		masks = append(masks, urlLiterals(value)...)
+	}
+	return masks
+}

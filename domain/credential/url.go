@@ -72,3 +72,16 @@ func mapURL(text string, visit func(name, part string) string) string {
 	}
 	return shown
 }
+
+// ExpandURL is Expand for an address. A secret after the host, or in the login before it, is
+// escaped, so that a slash, a plus or a hash in it stays part of it.
+func ExpandURL(text string, secret func(name string) string) string {
+	scheme, rest, ok := strings.Cut(text, "://")
+	if !ok {
+		return Expand(text, secret)
+	}
+	escaped := func(name string) string { return strings.ReplaceAll(url.QueryEscape(secret(name)), "+", "%20") }
+	end := strings.IndexAny(rest+"/", "/?#")
+	host := strings.LastIndex(rest[:end], "@") + 1
+	return scheme + "://" + Expand(rest[:host], escaped) + Expand(rest[host:end], secret) + Expand(rest[end:], escaped)
+}

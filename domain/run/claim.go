@@ -39,8 +39,11 @@ func (c Claim) Decide(r *Run, runner string) ([]event.Event, error) {
 }
 
 func (c Claim) claimed(attempt, runner string) Claimed {
-	return Claimed{Attempt: attempt, Runner: runner, Host: clip(c.Host)}
+	return Claimed{Attempt: attempt, Runner: runner, Host: c.Machine()}
 }
+
+// Machine is the host, cut to a length that may be kept.
+func (c Claim) Machine() string { return clip(c.Host) }
 
 // Assignment is what a claim gives a runner: all that it needs but the credentials.
 type Assignment struct {

@@ -70,6 +70,11 @@ func (c *Client) Open(ctx context.Context, path string, query url.Values) (io.Re
 	return c.send(ctx, http.MethodGet, path, nil)
 }
 
+// OpenPost sends a request without a body, whose reply is read as a stream.
+func (c *Client) OpenPost(ctx context.Context, path string) (io.ReadCloser, error) {
+	return c.send(ctx, http.MethodPost, path, nil)
+}
+
 func decode[Reply any](body io.ReadCloser, err error) (Reply, error) {
 	var reply Reply
 	if err != nil {
@@ -108,6 +113,9 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte) (io
 			}
 			return nil, problem(reply)
 		case ctx.Err() != nil:
+			if errors.Is(ctx.Err(), context.DeadlineExceeded) { // the node may hang
+				c.preferred.CompareAndSwap(turn, turn+1)
+			}
 			return nil, context.Cause(ctx)
 		}
 		c.preferred.CompareAndSwap(turn, turn+1)

@@ -31,13 +31,9 @@ func (l *Log) feed(ctx context.Context) {
 func (l *Log) step() (moved bool, err error) {
 	l.feeding.Lock()
 	defer l.feeding.Unlock()
-	goal := l.newest()
-	if l.applied >= goal {
-		return false, nil
-	}
-	commits, seq, err := l.between(l.applied, goal)
+	commits, seq, err := l.Since(l.applied)
 	if err == nil && len(commits) == 0 {
-		err = l.damaged("its newest events are gone")
+		return false, nil
 	}
 	if err == nil {
 		err = l.views.db.Write(func(tx *sql.Tx) error { return l.views.apply(tx, commits, seq) })

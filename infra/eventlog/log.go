@@ -83,7 +83,16 @@ func (l *Log) Sync(ctx context.Context) error {
 	if err := l.backend.Sync(ctx); err != nil {
 		return refuse.Unavailable("the log cannot be reached: %v", err)
 	}
-	for goal := l.newest(); ; {
+	return l.CatchUp(ctx)
+}
+
+// CatchUp returns once the read models hold all that the store held at the call.
+func (l *Log) CatchUp(ctx context.Context) error {
+	goal, err := l.newest()
+	if err != nil {
+		return err
+	}
+	for {
 		l.mu.Lock()
 		applied, stuck, moved := l.applied, l.stuck, l.moved
 		l.mu.Unlock()

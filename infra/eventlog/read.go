@@ -43,7 +43,9 @@ func (s *Store) At(tenant string, position int64) (*event.Commit, error) {
 }
 
 // Since returns the next page of all tenants' commits, and the cursor to go on from. The first cursor is 0.
-func (s *Store) Since(cursor int64) ([]*event.Commit, int64, error) { return s.between(cursor, math.MaxInt64) }
+func (s *Store) Since(cursor int64) ([]*event.Commit, int64, error) {
+	return s.between(cursor, math.MaxInt64)
+}
 
 func (s *Store) between(after, through int64) ([]*event.Commit, int64, error) {
 	commits, last, err := s.read(pageBytes, selectCommits+`WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?`, after, through, pageCommits)

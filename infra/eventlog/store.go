@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"sync"
 
 	"github.com/toolcrib/toolcrib/domain/event"
 	"github.com/toolcrib/toolcrib/infra/sqlite"
@@ -31,10 +30,7 @@ var ErrDamaged = errors.New("the log is damaged")
 type Store struct {
 	path string
 	db   *sqlite.DB
-
-	mu   sync.Mutex
-	seq  int64         // of the newest durable commit
-	grew chan struct{} // told when seq moves
+	grew chan struct{} // told after each write
 }
 
 // OpenStore opens the store at path, and creates it if need be.
@@ -44,10 +40,7 @@ func OpenStore(path string) (*Store, error) {
 	if s.db, err = sqlite.Open(path, sqlite.Durable); err != nil {
 		return nil, s.failure(err)
 	}
-	if err = s.db.Migrate(storeFormat1); err == nil {
-		err = s.db.Readers.QueryRow(`SELECT coalesce(max(seq), 0) FROM commits`).Scan(&s.seq)
-	}
-	if err != nil {
+	if err := s.db.Migrate(storeFormat1); err != nil {
 		_ = s.db.Close() // the first failure is the one to tell
 		return nil, s.failure(err)
 	}
@@ -66,14 +59,11 @@ type Mark struct{ Name, Value string }
 // A commit is accepted if its stream has the expected version and has not seen its id. Every
 // node of a cluster must reach the same verdicts, so this rule can never change.
 func (s *Store) Offer(commits []*event.Commit, marks ...Mark) error {
-	var seq int64
 	err := s.db.Write(func(tx *sql.Tx) error {
 		for _, c := range commits {
-			stored, err := judge(tx, c)
-			if err != nil {
+			if err := judge(tx, c); err != nil {
 				return err
 			}
-			seq = max(seq, stored)
 		}
 		for _, m := range marks {
 			if _, err := tx.Exec(`REPLACE INTO marks VALUES (?, ?)`, m.Name, m.Value); err != nil {
@@ -82,36 +72,30 @@ func (s *Store) Offer(commits []*event.Commit, marks ...Mark) error {
 		}
 		return nil
 	})
-	if err != nil {
-		return s.failure(err)
-	}
-	s.mu.Lock()
-	s.seq = max(s.seq, seq)
-	s.mu.Unlock()
 	tell(s.grew)
-	return nil
+	return s.failure(err)
 }
 
-func judge(tx *sql.Tx, c *event.Commit) (seq int64, err error) {
+func judge(tx *sql.Tx, c *event.Commit) error {
 	c.Position = 0
 	var version, head int64
-	err = tx.QueryRow(`SELECT
+	err := tx.QueryRow(`SELECT
 		(SELECT coalesce(max(version), 0) FROM commits WHERE tenant = ?1 AND stream = ?2),
 		(SELECT coalesce(max(last), 0) FROM commits WHERE tenant = ?1)`, c.Tenant, c.Stream).Scan(&version, &head)
 	if err != nil || version != c.Expected || c.Version <= c.Expected || c.Count < 1 {
-		return 0, err
+		return err
 	}
 	result, err := tx.Exec(`INSERT INTO commits VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`,
 		c.Tenant, head+int64(c.Count), c.Count, c.Stream, c.Expected, c.Version,
 		c.ID, c.Nonce, c.Actor, c.Time.UnixMicro(), crc32.ChecksumIEEE(c.Body), c.Body)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	if added, err := result.RowsAffected(); added == 0 {
-		return 0, err
+		return err
 	}
 	c.Position = head + 1
-	return result.LastInsertId()
+	return nil
 }
 
 // Mark returns the value of a mark, or "".
@@ -120,10 +104,10 @@ func (s *Store) Mark(name string) (value string, err error) {
 	return value, s.failure(err)
 }
 
-func (s *Store) newest() int64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.seq
+// newest asks the database, and keeps no copy that could lag behind what a reader has seen.
+func (s *Store) newest() (seq int64, err error) {
+	err = s.db.Readers.QueryRow(`SELECT coalesce(max(seq), 0) FROM commits`).Scan(&seq)
+	return seq, s.failure(err)
 }
 
 func (s *Store) failure(err error) error {

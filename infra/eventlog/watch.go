@@ -1,6 +1,7 @@
 package eventlog
 
 import (
+	"context"
 	"sync"
 
 	"github.com/toolcrib/toolcrib/domain/event"
@@ -54,6 +55,23 @@ func (w *watches) wake(commits []*event.Commit) {
 	for topic := range touched {
 		for ch := range w.by[topic] {
 			tell(ch)
+		}
+	}
+}
+
+// Await asks done now and after each commit on the topics, until it says yes or fails.
+// When ctx ends first, that is no failure: the caller goes on with what done last saw.
+func (l *Log) Await(ctx context.Context, done func() (bool, error), topics ...Topic) error {
+	changed, stop := l.Watch(topics...)
+	defer stop()
+	for {
+		if yes, err := done(); yes || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil
 		}
 	}
 }

@@ -10,20 +10,26 @@ import (
 // Home is the absolute path of that folder.
 type Home string
 
-// Find returns TOOLCRIB_HOME, or else the folder toolcrib under the XDG state folder. It creates nothing.
+// Find returns TOOLCRIB_HOME, or else the default. It creates nothing.
 func Find() (Home, error) {
 	dir := os.Getenv("TOOLCRIB_HOME")
-	if state := os.Getenv("XDG_STATE_HOME"); dir == "" && filepath.IsAbs(state) {
-		dir = filepath.Join(state, "toolcrib")
-	}
 	if dir == "" {
-		user, err := os.UserHomeDir()
-		if err != nil {
-			return "", fmt.Errorf("%w: set TOOLCRIB_HOME", err)
-		}
-		dir = filepath.Join(user, ".local", "state", "toolcrib")
+		return Default()
 	}
 	dir, err := filepath.Abs(dir)
+	return Home(dir), err
+}
+
+// Default returns the folder toolcrib under the XDG state folder.
+func Default() (Home, error) {
+	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
+		return Home(filepath.Join(state, "toolcrib")), nil
+	}
+	user, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("%w: set TOOLCRIB_HOME", err)
+	}
+	dir, err := filepath.Abs(filepath.Join(user, ".local", "state", "toolcrib"))
 	return Home(dir), err
 }
 
@@ -40,6 +46,16 @@ func (h Home) Dir(parts ...string) (string, error) {
 
 // Config is the optional settings file.
 func (h Home) Config() string { return h.Path("config.toml") }
+
+// The databases. Only the read models can be made again.
+const (
+	LogFile    = "log.db"
+	LockerFile = "locker.db"
+	ViewsFile  = "views.db"
+)
+
+// Data returns the path of a database.
+func (h Home) Data(file string) string { return h.Path("data", file) }
 
 // write replaces a file in one step, so that no reader and no crash finds half of it.
 func write(path string, data []byte) error {

@@ -64,3 +64,15 @@ func TenantFor(q rows.Querier, caller access.Caller, named string) (string, erro
 	}
 	return named, err
 }
+
+// Recheck refuses a caller whose token has been revoked while its request waited.
+func Recheck(q rows.Querier, caller access.Caller) error {
+	if caller == access.Operator || caller == access.LocalRunner {
+		return nil
+	}
+	now, _, err := rows.One[access.Caller](q, `SELECT token FROM tokens WHERE tenant = ? AND name = ?`, caller.Tenant, caller.Name)
+	if err == nil && now != caller {
+		err = refuse.Unauthorized("the token %q has been revoked: ask an admin for a new one", caller.Name)
+	}
+	return err
+}

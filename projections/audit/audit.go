@@ -21,7 +21,7 @@ type Projection struct{}
 func (Projection) Schema() string {
 	return `
 CREATE TABLE facets (tenant TEXT, facet TEXT, last INTEGER, PRIMARY KEY (tenant, facet, last)) WITHOUT ROWID;
-CREATE TABLE minutes (tenant TEXT, minute INTEGER, first INTEGER, PRIMARY KEY (tenant, minute)) WITHOUT ROWID;`
+CREATE TABLE minutes (tenant TEXT, minute INTEGER, first INTEGER, PRIMARY KEY (tenant, minute)) WITHOUT ROWID;` + unendedSchema
 }
 
 const (
@@ -33,6 +33,9 @@ const (
 // Apply takes in the next commits.
 func (Projection) Apply(tx *sql.Tx, commits []*event.Commit) error {
 	for i, c := range commits {
+		if err := trackCalls(tx, c); err != nil {
+			return err
+		}
 		for _, facet := range facetsOf(c) {
 			if _, err := tx.Exec(`INSERT INTO facets VALUES (?, ?, ?)`, c.Tenant, facet, c.Last()); err != nil {
 				return err

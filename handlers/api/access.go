@@ -1,0 +1,51 @@
+package api
+
+import (
+	"context"
+
+	"github.com/toolcrib/toolcrib/domain/access"
+	"github.com/toolcrib/toolcrib/projections/active"
+)
+
+// NewToken is the only sight of a token.
+type NewToken struct {
+	Token string `json:"token"`
+}
+
+// Tenant is a tenant's line in a list.
+type Tenant struct {
+	Name string `json:"name"`
+}
+
+type inTenant struct {
+	Tenant string `query:"tenant" doc:"The caller's, unless an operator names another."`
+}
+
+func init() { subjects = append(subjects, accessRoutes) }
+
+func accessRoutes(s *server) {
+	answer(s, operation{route: "POST /v1/tokens", level: access.Admin, summary: "Create a token"},
+		func(ctx context.Context, caller access.Caller, in *struct{ Body access.CreateToken }) (NewToken, error) {
+			token, err := s.CreateToken(ctx, caller, in.Body)
+			return NewToken{token}, err
+		})
+	answer(s, operation{route: "GET /v1/tokens", level: access.Admin, summary: "List the live tokens"},
+		func(_ context.Context, caller access.Caller, in *inTenant) ([]active.Token, error) {
+			tenant, err := active.TenantFor(s.Log.Views, caller, in.Tenant)
+			if err != nil {
+				return nil, err
+			}
+			return active.Tokens(s.Log.Views, tenant)
+		})
+	answer(s, operation{route: "GET /v1/tenants", level: access.Admin, summary: "List the tenants, for an operator"},
+		func(_ context.Context, caller access.Caller, _ *none) (tenants []Tenant, err error) {
+			if err := caller.NeedOperator(); err != nil {
+				return nil, err
+			}
+			names, err := active.Tenants(s.Log.Views)
+			for _, name := range names {
+				tenants = append(tenants, Tenant{name})
+			}
+			return tenants, err
+		})
+}

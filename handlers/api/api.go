@@ -1,0 +1,100 @@
+// Package api is the control plane's HTTP API. Its OpenAPI document comes from the handlers.
+// Each file holds one subject's routes, and registers them.
+package api
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"path"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/segmentio/encoding/json"
+
+	"github.com/toolcrib/toolcrib/handlers/commands"
+	"github.com/toolcrib/toolcrib/handlers/queries"
+)
+
+// Config is what the API works with.
+type Config struct {
+	Commands *commands.Handlers
+	Version  string
+	// Closing ends when the node begins to shut down, and with it every request that only waits.
+	Closing context.Context
+	// Failed is told of each error that is no fault of a caller's.
+	Failed func(error)
+}
+
+// server holds the routes' needs.
+type server struct {
+	Config
+	*commands.Handlers
+	read queries.Reader
+	api  huma.API
+	mux  *http.ServeMux
+}
+
+// subjects each add their routes.
+var subjects []func(*server)
+
+// Mount adds the API to a mux.
+func Mount(mux *http.ServeMux, config Config) {
+	h := config.Commands
+	s := &server{Config: config, Handlers: h, read: queries.Reader{Log: h.Log, Locker: h.Locker}, mux: mux}
+	s.api = humago.New(mux, huma.Config{
+		OpenAPI: &huma.OpenAPI{
+			OpenAPI: "3.1.0",
+			Info:    &huma.Info{Title: "toolcrib", Version: config.Version},
+			Components: &huma.Components{
+				Schemas:         huma.NewMapRegistry("#/components/schemas/", schemaName),
+				SecuritySchemes: map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}},
+			},
+			Security: []map[string][]string{{"token": {}}},
+		},
+		OpenAPIPath:   "/openapi",
+		DefaultFormat: "application/json",
+		// curl -d says that it sends a form. A browser cannot send the token across sites, so that is harmless.
+		Formats: map[string]huma.Format{"application/json": format, "json": format, "application/x-www-form-urlencoded": format, "text/plain": format},
+	})
+	for _, add := range subjects {
+		add(s)
+	}
+	mux.HandleFunc("/v1/", func(w http.ResponseWriter, _ *http.Request) { s.writeProblem(w, errNoRoute) })
+}
+
+var format = huma.Format{
+	Marshal: func(w io.Writer, v any) error { return json.NewEncoder(w).Encode(v) },
+	Unmarshal: func(data []byte, v any) error {
+		if json.Unmarshal(data, v) != nil { // its error would quote the body, which may hold a credential
+			return errors.New("the body is not JSON of the shape that /openapi.json gives")
+		}
+		return nil
+	},
+}
+
+// schemaName leads a type's name with its package's, as several have a Run or an Entry.
+func schemaName(t reflect.Type, hint string) string {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	name := huma.DefaultSchemaNamer(t, hint)
+	if t.PkgPath() == "" {
+		return name
+	}
+	return path.Base(t.PkgPath()) + "." + strings.TrimSpace(name)
+}
+
+// longPoll is the longest that a request waits for something to happen.
+const longPoll = 20 * time.Second
+
+// waiting returns the context for a request's waiting.
+func (s *server) waiting(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithTimeout(ctx, longPoll)
+	unhook := context.AfterFunc(s.Closing, cancel)
+	return ctx, func() { unhook(); cancel() }
+}

@@ -1,0 +1,105 @@
+// Package commands applies commands: it loads a stream, lets the domain decide, and appends.
+//
+// There is one set of handlers. Commands reach them over a Watermill topic, after their
+// literal values have gone to the locker. What returns a credential, or is a runner's news,
+// has no form on a topic and is a method here. Whoever calls in has synced the log first,
+// as Authenticate does.
+package commands
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/rs/zerolog"
+
+	"github.com/toolcrib/toolcrib/domain/access"
+	"github.com/toolcrib/toolcrib/infra/eventlog"
+	"github.com/toolcrib/toolcrib/infra/locker"
+)
+
+// The defaults of Config.
+const (
+	DefaultLease     = 30 * time.Second
+	DefaultRetention = 30 * 24 * time.Hour
+)
+
+// Config is what the handlers work with.
+type Config struct {
+	Log    *eventlog.Log
+	Locker *locker.Locker
+	Logger zerolog.Logger
+	Now    func() time.Time
+
+	// Builtin holds the callers whose tokens are not on the log, by the tokens' digests.
+	Builtin map[string]access.Caller
+	// Heartbeats reaches every node of a cluster. Without it they stay in this process.
+	Heartbeats PubSub
+
+	Lease     time.Duration // how long a runner may stay silent
+	Retention time.Duration // how long prompts, output, diffs and call payloads are kept
+}
+
+// PubSub is both ends of Watermill's topics.
+type PubSub interface {
+	message.Publisher
+	message.Subscriber
+}
+
+// Handlers takes commands and runners' requests.
+type Handlers struct {
+	Config
+	topic    *topic
+	streams  locks[string]
+	queue    queue
+	presence presence
+
+	stop     context.CancelFunc
+	reactors sync.WaitGroup
+}
+
+// reactors do the work that nobody asks for. Each finds it in the read models, and so
+// misses none after a crash. It runs until its context ends.
+var reactors []func(*Handlers, context.Context)
+
+// Start starts the command topic and the reactors.
+func Start(config Config) (*Handlers, error) {
+	h := &Handlers{Config: config}
+	ctx, stop := context.WithCancel(context.Background())
+	h.stop = stop
+	var err error
+	if h.topic, err = startTopic(h); err != nil {
+		stop()
+		return nil, err
+	}
+	if h.Heartbeats == nil {
+		h.Heartbeats = h.topic.channel
+	}
+	beats, err := h.Heartbeats.Subscribe(ctx, heartbeatTopic)
+	if err != nil {
+		return nil, errors.Join(err, h.Close())
+	}
+	h.reactors.Go(func() { h.hear(beats) })
+	for _, react := range reactors {
+		h.reactors.Go(func() { react(h, ctx) })
+	}
+	return h, nil
+}
+
+// Close stops the reactors, and waits for the commands under way.
+func (h *Handlers) Close() error {
+	h.stop()
+	h.reactors.Wait()
+	return h.topic.close()
+}
+
+// pause waits, and reports whether ctx is still alive.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,104 @@
+package commands
+
+import (
+	"context"
+	"time"
+
+	"github.com/toolcrib/toolcrib/domain/credential"
+	"github.com/toolcrib/toolcrib/domain/event"
+	"github.com/toolcrib/toolcrib/domain/registry"
+	"github.com/toolcrib/toolcrib/infra/eventlog"
+	"github.com/toolcrib/toolcrib/projections/active"
+	"github.com/toolcrib/toolcrib/projections/runs"
+)
+
+func init() { reactors = append(reactors, (*Handlers).eraseRetired, (*Handlers).sweepNowAndThen) }
+
+// eraseRetired erases a secret's old value as soon as it is replaced or removed.
+func (h *Handlers) eraseRetired(ctx context.Context) {
+	for erased := 0; ; {
+		err := h.Log.Await(ctx, func() (bool, error) {
+			for {
+				keys, err := active.RetiredKeys(h.Log.Views, erased, 1000)
+				if err != nil || len(keys) == 0 {
+					return false, err
+				}
+				if err := h.Locker.Erase(ctx, keys...); err != nil {
+					return false, err
+				}
+				erased += len(keys)
+			}
+		}, eventlog.Topic{Stream: credential.SecretKind})
+		if ctx.Err() == nil {
+			h.Logger.Warn().Err(err).Msg("a secret's old value could not be erased yet")
+		}
+		if !pause(ctx, 10*time.Second) {
+			return
+		}
+	}
+}
+
+// orphanAge is how long a value may wait for the event that will point at it.
+const orphanAge = time.Hour
+
+func (h *Handlers) sweepNowAndThen(ctx context.Context) {
+	for alive := true; alive; alive = pause(ctx, min(orphanAge, h.Retention)) {
+		if err := h.Sweep(ctx); err != nil && ctx.Err() == nil {
+			h.Logger.Warn().Err(err).Msg("the locker could not be swept")
+		}
+	}
+}
+
+// Sweep erases expired run content, and the credentials that nothing names any more.
+// It spares what a run in flight, or one that may be retried, still needs.
+func (h *Handlers) Sweep(ctx context.Context) error {
+	now := h.Now()
+	if err := h.Log.Sync(ctx); err != nil {
+		return err
+	}
+	tenants, err := active.Tenants(h.Log.Views)
+	if err != nil {
+		return err
+	}
+	keep := map[string]bool{}
+	for _, tenant := range tenants {
+		// The registry is read first: a value that leaves it meanwhile is then among the runs' needs.
+		named, err := h.namedKeys(tenant)
+		if err != nil {
+			return err
+		}
+		needed, err := h.neededKeys(tenant, now.Add(-h.Retention))
+		if err != nil {
+			return err
+		}
+		for _, key := range append(named, needed...) {
+			keep[key] = true
+		}
+	}
+	if err := h.Locker.Sweep(ctx, event.Credential, now.Add(-orphanAge), keep); err != nil {
+		return err
+	}
+	return h.Locker.Sweep(ctx, event.Content, now.Add(-h.Retention), keep)
+}
+
+func (h *Handlers) neededKeys(tenant string, since time.Time) (keys []string, err error) {
+	needs, err := runs.Needs(h.Log.Views, tenant, since)
+	if err != nil {
+		return nil, err
+	}
+	seen := map[registry.Ref]bool{}
+	var refs []registry.Ref
+	for _, need := range needs {
+		keys = append(append(keys, need.Prompt), need.Agent.Keys()...)
+		for _, ref := range need.Servers {
+			if !seen[ref] {
+				seen[ref], refs = true, append(refs, ref)
+			}
+		}
+	}
+	servers, err := active.Revisions(h.Log.Views, tenant, refs)
+	for _, server := range servers {
+		keys = append(keys, server.Keys()...)
+	}
+	return keys, err
+}

@@ -1,0 +1,29 @@
+// Package queries answers the questions that need more than one read model, or the log or the
+// locker as well. Each is about one tenant. Sync the log before asking.
+package queries
+
+import (
+	"context"
+	"errors"
+
+	"github.com/toolcrib/toolcrib/infra/eventlog"
+	"github.com/toolcrib/toolcrib/infra/locker"
+)
+
+// Reader reads a node's data. It opens run content and tool definitions, and never a credential.
+type Reader struct {
+	Log    *eventlog.Log
+	Locker *locker.Locker
+}
+
+// content returns a value that may have expired. Then it is nil.
+func (r Reader) content(ctx context.Context, tenant, key string) ([]byte, error) {
+	if key == "" {
+		return nil, nil
+	}
+	value, err := r.Locker.Get(ctx, tenant, key)
+	if errors.Is(err, locker.ErrMissing) {
+		return nil, nil
+	}
+	return value, err
+}

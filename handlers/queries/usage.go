@@ -1,0 +1,44 @@
+package queries
+
+import (
+	"context"
+	"time"
+
+	"github.com/toolcrib/toolcrib/domain/calls"
+	"github.com/toolcrib/toolcrib/domain/registry"
+	"github.com/toolcrib/toolcrib/projections/active"
+	"github.com/toolcrib/toolcrib/projections/usage"
+)
+
+// maxErrorTexts bounds the tools whose last error is read from the locker: the busiest ones.
+const maxErrorTexts = 50
+
+// Usage returns a server's last 24 hours, with the text of each tool's last error.
+func (r Reader) Usage(ctx context.Context, tenant, server string, now time.Time) (usage.Report, error) {
+	entry, err := active.Entry(r.Log.Views, tenant, server)
+	if err != nil {
+		return usage.Report{}, err
+	}
+	if entry.Version == 0 {
+		return usage.Report{}, registry.NoSuchServer(server)
+	}
+	report, err := usage.OfServer(r.Log.Views, tenant, server, now)
+	if err != nil {
+		return report, err
+	}
+	opened := map[string][]byte{}
+	for _, tool := range report.Tools {
+		last := tool.LastError
+		if last == nil {
+			continue
+		}
+		if _, ok := opened[last.Payloads]; !ok && len(opened) < maxErrorTexts {
+			if opened[last.Payloads], err = r.content(ctx, tenant, last.Payloads); err != nil {
+				return report, err
+			}
+		}
+		last.Text = string(calls.PayloadAt(opened[last.Payloads], last.Slot).Error)
+		last.Payloads, last.Slot = "", 0
+	}
+	return report, nil
+}
