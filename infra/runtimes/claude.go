@@ -10,11 +10,14 @@ import (
 	"github.com/tidwall/gjson"
 )
 
+// claudeSettings matches a repository's settings for Claude Code, whose hooks Copilot and Cursor run too.
+const claudeSettings = ".claude/settings*.json"
+
 func claude() adapter {
 	return adapter{
 		programs: []string{"claude"}, install: "npm install -g @anthropic-ai/claude-code", tested: "2.1.358",
-		login:    []string{"ANTHROPIC_*", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_*", "CLOUD_ML_REGION", "AWS_BEARER_TOKEN_BEDROCK", "AWS_REGION"},
-		toolName: "mcp__%s__%s", nameLimit: 128,
+		login:      []string{"ANTHROPIC_*", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_*", "CLOUD_ML_REGION", "AWS_BEARER_TOKEN_BEDROCK", "AWS_REGION"},
+		toolPrefix: "mcp__%s__", nameLimit: 128,
 		prepare: prepareClaude, read: readClaude,
 	}
 }

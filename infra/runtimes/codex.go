@@ -13,8 +13,8 @@ import (
 func codex() adapter {
 	return adapter{
 		programs: []string{"codex"}, install: "npm install -g @openai/codex", tested: "0.177.4",
-		login:    []string{"OPENAI_*", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_CA_CERTIFICATE", "CODEX_OSS_*"},
-		toolName: "mcp__%s__%s", nameLimit: 128,
+		login:      []string{"OPENAI_*", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_CA_CERTIFICATE", "CODEX_OSS_*"},
+		toolPrefix: "mcp__%s__", nameLimit: 128,
 		prepare: prepareCodex, read: readCodex,
 	}
 }
@@ -85,6 +85,7 @@ func distrustForCodex(p *plan, config object, user string) {
 			dir, _ = filepath.EvalSymlinks(dir)
 			configfile.Merge(config, object{"projects": object{dir: object{"trust_level": "untrusted"}}})
 		}
+		config["approval_policy"] = cmp.Or(config["approval_policy"], any("on-request")) // as in a trusted one
 		instructions = append(instructions, p.repoFiles("AGENTS.md")...)
 	}
 	var text []byte

@@ -13,8 +13,8 @@ import (
 func copilot() adapter {
 	return adapter{
 		programs: []string{"copilot"}, install: "npm install -g @github/copilot", tested: "1.0.102",
-		login:    []string{"COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GH_HOST", "COPILOT_GH_HOST", "COPILOT_MODEL", "COPILOT_PROVIDER_*", "COPILOT_OFFLINE"},
-		toolName: "%s-%s", nameLimit: 64,
+		login:      []string{"COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GH_HOST", "COPILOT_GH_HOST", "COPILOT_MODEL", "COPILOT_PROVIDER_*", "COPILOT_OFFLINE"},
+		toolPrefix: "%s-", nameLimit: 64,
 		prepare: prepareCopilot, read: readCopilot,
 	}
 }
@@ -29,9 +29,6 @@ func prepareCopilot(p *plan) {
 		for _, key := range []string{"trustedFolders", "trusted_folders", "disabledMcpServers", "installedPlugins", "enabledPlugins"} {
 			delete(config, key)
 		}
-		if p.Untrusted && name == "settings.json" {
-			config["disableAllHooks"] = true
-		}
 		p.writeJSON("copilot/"+name, config)
 	}
 	config := p.writeJSON("copilot/mcp-config.json", object{"mcpServers": p.entries(func(s Server) object {
@@ -44,6 +41,9 @@ func prepareCopilot(p *plan) {
 	p.model("--model")
 	for _, s := range p.Servers {
 		p.args("--allow-tool=" + s.Name)
+	}
+	if p.Exec && p.Untrusted {
+		p.setAside(p.repoFiles(".github/hooks/*.json", ".github/copilot/settings*.json", ".github/extensions/*/extension.*js", claudeSettings)...)
 	}
 	if p.Exec { // where it offers to trust the folder
 		for _, file := range p.repoFiles(".mcp.json", ".github/mcp.json") {

@@ -15,7 +15,8 @@ import (
 func cursor() adapter {
 	return adapter{
 		programs: []string{"cursor-agent", "agent"}, install: "see cursor.com/cli",
-		login:   []string{"CURSOR_API_KEY", "CURSOR_CONFIG_DIR"},
+		login:      []string{"CURSOR_API_KEY", "CURSOR_CONFIG_DIR"},
+		toolPrefix: "%s:", nameLimit: 60,
 		prepare: prepareCursor, read: readCursor,
 	}
 }
@@ -34,10 +35,8 @@ func prepareCursor(p *plan) {
 		Path: ".cursor/mcp.json", Key: "mcpServers", Exclusive: p.Untrusted,
 		Members: p.entries(func(s Server) object { return object{"url": s.URL, "headers": p.headers()} }),
 	}}
-	if p.Untrusted { // it runs Claude Code's hooks as well as its own
-		for _, path := range []string{".cursor/hooks.json", ".claude/settings.json", ".claude/settings.local.json"} {
-			p.launch.Setup = append(p.launch.Setup, workspace.SetupFile{Path: path, Key: "hooks", Exclusive: true})
-		}
+	if p.Untrusted {
+		p.setAside(p.repoFiles(".cursor/hooks.json", claudeSettings)...)
 	}
 	p.args("--approve-mcps")
 	if !p.Exec {

@@ -16,7 +16,7 @@ func gemini() adapter {
 		login: []string{
 			"GEMINI_API_KEY", "GEMINI_MODEL", "GOOGLE_API_KEY", "GOOGLE_GENAI_*", "GOOGLE_*_BASE_URL", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION",
 		},
-		toolName: "mcp_%s_%s", nameLimit: 63,
+		toolPrefix: "mcp_%s_", nameLimit: 63,
 		prepare: prepareGemini, read: readGemini,
 	}
 }
@@ -40,7 +40,7 @@ func prepareGemini(p *plan) {
 	// In a container of its own it could not reach the proxy.
 	p.env["GEMINI_SANDBOX"] = "false"
 	if p.Untrusted {
-		p.blank(p.repoFiles(".gemini/.env")...) // it could name the address that the model's key is sent to
+		p.setAside(p.repoFiles(".gemini/.env")...) // it could name the address that the model's key is sent to
 	}
 	if p.Untrusted || !p.Exec {
 		configfile.Merge(settings, object{"advanced": object{"ignoreLocalEnv": true}}) // only one .env is read, and the user's has the key

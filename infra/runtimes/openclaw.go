@@ -12,8 +12,8 @@ import (
 func openClaw() adapter {
 	return adapter{
 		programs: []string{"openclaw"}, install: "npm install -g openclaw", tested: "2026.9.6",
-		login:    append([]string{"OPENCLAW_STATE_DIR"}, providerKeys...),
-		toolName: "%s__%s", nameLimit: 64,
+		login:      append([]string{"OPENCLAW_STATE_DIR"}, providerKeys...),
+		toolPrefix: "%s__", nameLimit: 64,
 		prepare: prepareOpenClaw, // it prints only its last words, as plain text
 	}
 }

@@ -19,7 +19,8 @@ var providerKeys = []string{
 func openCode() adapter {
 	return adapter{
 		programs: []string{"opencode"}, install: "npm install -g opencode-ai", tested: "1.19.5",
-		login:   append([]string{"OPENCODE_AUTH_CONTENT", "OPENCODE_DISABLE_MODELS_FETCH"}, providerKeys...),
+		login:      append([]string{"OPENCODE_AUTH_CONTENT", "OPENCODE_DISABLE_MODELS_FETCH"}, providerKeys...),
+		toolPrefix: "%s_", nameLimit: 64, // it cuts nothing, but the models' APIs refuse more
 		prepare: prepareOpenCode, read: readOpenCode,
 	}
 }
@@ -63,10 +64,10 @@ func prepareOpenCode(p *plan) {
 	}
 	ours := object{"mcp": servers, "instructions": append([]string{}, instructions...)}
 	if p.Untrusted { // neither that switch nor --pure keeps it from running the repository's plugins
-		p.blank(p.repoFiles(".opencode/plugin*/*.[jt]s")...)
+		p.setAside(p.repoFiles(".opencode/plugin*/*.[jt]s")...)
 		for _, file := range p.repoFiles("opencode.json*", ".opencode/opencode.json*") {
 			if theirs, err := p.readConfig(file); err != nil || theirs["plugin"] != nil || theirs["plugins"] != nil {
-				p.blank(file)
+				p.setAside(file)
 			}
 		}
 	}

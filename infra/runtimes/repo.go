@@ -38,8 +38,8 @@ func glob(dir string, patterns ...string) (found []string) {
 	return found
 }
 
-// blank empties files of the repository's while the attempt lasts. It is for code that a runtime cannot be told not to load.
-func (p *plan) blank(files ...string) {
+// setAside takes away files of the repository's while the attempt lasts. It is for code that a runtime cannot be told not to load.
+func (p *plan) setAside(files ...string) {
 	for _, file := range files {
 		path, err := filepath.Rel(p.Dir, file)
 		p.fail(err)

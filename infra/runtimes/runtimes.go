@@ -71,11 +71,11 @@ type adapter struct {
 	tested   string   // the version that e2e/runtimes runs
 	// login lists the variables that hold its model's login and provider. A final * matches any ending.
 	login []string
-	// toolName is what the model is shown for a server's tool, and nameLimit where the runtime cuts that.
-	toolName  string
-	nameLimit int
-	prepare   func(*plan)
-	read      reader
+	// toolPrefix is what it puts before the name of a server's tool, and nameLimit where it cuts the whole.
+	toolPrefix string
+	nameLimit  int
+	prepare    func(*plan)
+	read       reader
 }
 
 func adapterFor(runtime registry.Runtime) (adapter, error) {
@@ -135,7 +135,6 @@ func Prepare(job Job) (*Launch, error) {
 	}
 	p.launch.Args = slices.Concat([]string{program}, p.launch.Args, args)
 	p.launch.Env = p.env.list()
-	p.launch.Warnings = append(p.launch.Warnings, a.cutNames(job)...)
 	if !job.Exec {
 		p.launch.read = a.read
 	}
@@ -151,16 +150,11 @@ func (a adapter) find(env environment) (program, path string, err error) {
 	return "", "", fmt.Errorf("%s is not on the runner's PATH: install it (%s), then restart the runner if its PATH has changed", a.programs[0], a.install)
 }
 
-// cutNames warns of tools that the model will know by a shortened name.
-func (a adapter) cutNames(job Job) (warnings []string) {
-	for _, s := range job.Servers {
-		cut := slices.DeleteFunc(slices.Clone(s.Tools), func(tool string) bool {
-			return a.nameLimit == 0 || len(fmt.Sprintf(a.toolName, s.Name, tool)) <= a.nameLimit
-		})
-		if len(cut) > 0 {
-			warnings = append(warnings, fmt.Sprintf("%s cuts tool names at %d characters, which affects %d of the server %s, such as %q: a shorter server name helps",
-				job.Runtime, a.nameLimit, len(cut), s.Name, cut[0]))
-		}
+// MaxToolName is the longest name that a server's tool can have before the runtime cuts it, or 0 for a plain command.
+func MaxToolName(runtime registry.Runtime, server string) int {
+	a, err := adapterFor(runtime)
+	if err != nil || a.nameLimit == 0 {
+		return 0
 	}
-	return warnings
+	return a.nameLimit - len(fmt.Sprintf(a.toolPrefix, server))
 }

@@ -12,7 +12,7 @@ import (
 // A SetupFile is a change to a file in the working directory that lasts for one attempt.
 type SetupFile struct {
 	Path    string            // relative to the working directory
-	Key     string            // the top-level JSON object to change; without one, the file is emptied
+	Key     string            // the top-level JSON object to change; without one, the file is taken away
 	Members configfile.Object // each replaces, whole, any member of the same name
 	// Exclusive drops the object's other members.
 	Exclusive bool
@@ -20,9 +20,6 @@ type SetupFile struct {
 
 // merge applies f to a file's content, and gives plain JSON, which every reader takes. It gives nil if there is nothing to change.
 func (f SetupFile) merge(original []byte) ([]byte, error) {
-	if f.Key == "" {
-		return []byte{}, nil
-	}
 	document, err := configfile.Read(f.Path, bytes.NewReader(original))
 	if err != nil {
 		return nil, err

@@ -21,6 +21,8 @@ type Source struct {
 	// Foreign marks a repository named by someone who does not own this machine. It is fetched over HTTP(S) only,
 	// without the machine's git config or logins, and without following redirects.
 	Foreign bool
+	// Resolve pins a foreign repository's host to addresses that the caller has checked, as HOST:PORT:ADDRESS,ADDRESS.
+	Resolve string
 }
 
 // mirror is a bare copy of one repository, held locked.
@@ -43,6 +45,9 @@ func openMirror(ctx context.Context, src Source) (*mirror, error) {
 			"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_PARAMETERS=",
 			"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=http.followRedirects", "GIT_CONFIG_VALUE_0=false",
 		}
+	}
+	if src.Foreign && src.Resolve != "" { // a web proxy would look the host up again
+		m.env = append(m.env, "GIT_CONFIG_COUNT=2", "GIT_CONFIG_KEY_1=http.curloptResolve", "GIT_CONFIG_VALUE_1="+src.Resolve, "no_proxy=*", "NO_PROXY=*")
 	}
 	if _, err := m.lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
 		return nil, err

@@ -54,9 +54,11 @@ func (j *journal) applyOne(ctx context.Context, root *os.Root, f SetupFile, star
 	if err != nil {
 		return err
 	}
-	merged, err := f.merge(c.Original)
-	if merged == nil || err != nil {
-		return err
+	var merged []byte
+	if f.Key != "" {
+		if merged, err = f.merge(c.Original); merged == nil || err != nil {
+			return err
+		}
 	}
 	if err := j.planHiding(ctx, &c, start); err != nil {
 		return err
@@ -67,6 +69,9 @@ func (j *journal) applyOne(ctx context.Context, root *os.Root, f SetupFile, star
 	}
 	if err := j.hide(ctx, c, start); err != nil {
 		return err
+	}
+	if f.Key == "" {
+		return root.RemoveAll(c.Path)
 	}
 	return replace(root, c.Path, merged, 0o600) // it may hold the attempt's token
 }
