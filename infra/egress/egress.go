@@ -13,7 +13,6 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -23,29 +22,24 @@ import (
 // Dial opens a connection. Nil stands for dialling with no guard.
 type Dial = func(ctx context.Context, network, address string) (net.Conn, error)
 
-// Allowed lists the ranges that the operator opens to every tenant. It is a flag's value.
+// Allowed lists the ranges that the operator opens to every tenant.
 type Allowed []netip.Prefix
 
-// Set adds ranges or single addresses, parted by commas.
-func (a *Allowed) Set(list string) error {
-	for text := range strings.SplitSeq(list, ",") {
-		text = strings.TrimSpace(text)
+// ParseAllowed reads ranges and single addresses.
+func ParseAllowed(ranges []string) (Allowed, error) {
+	var allowed Allowed
+	for _, text := range ranges {
 		prefix, err := netip.ParsePrefix(text)
-		if address, single := netip.ParseAddr(text); single == nil {
+		if address, notSingle := netip.ParseAddr(text); notSingle == nil {
 			prefix, err = address.Prefix(address.BitLen())
 		}
 		if err != nil {
-			return fmt.Errorf("%.60q is no address or range: write it as 10.0.0.7 or 10.0.0.0/8", text)
+			return nil, fmt.Errorf("allow-address: %.60q is no address or range: write it as 10.0.0.7 or 10.0.0.0/8", text)
 		}
-		*a = append(*a, prefix)
+		allowed = append(allowed, prefix)
 	}
-	return nil
+	return allowed, nil
 }
-
-func (a *Allowed) String() string { return strings.Trim(fmt.Sprint([]netip.Prefix(*a)), "[]") }
-
-// Type names the value in a flag's help.
-func (*Allowed) Type() string { return "range" }
 
 // Blocked is the error for an address that the tenant may not reach.
 type Blocked struct{ Class Class }
