@@ -25,20 +25,17 @@ type Dial = func(ctx context.Context, network, address string) (net.Conn, error)
 // Allowed lists the ranges that the operator opens to every tenant.
 type Allowed []netip.Prefix
 
-// ParseAllowed reads ranges and single addresses.
-func ParseAllowed(ranges []string) (Allowed, error) {
-	var allowed Allowed
-	for _, text := range ranges {
-		prefix, err := netip.ParsePrefix(text)
-		if address, notSingle := netip.ParseAddr(text); notSingle == nil {
-			prefix, err = address.Prefix(address.BitLen())
-		}
-		if err != nil {
-			return nil, fmt.Errorf("allow-address: %.60q is no address or range: write it as 10.0.0.7 or 10.0.0.0/8", text)
-		}
-		allowed = append(allowed, prefix)
+// Set adds a range, or a single address.
+func (a *Allowed) Set(text string) error {
+	prefix, err := netip.ParsePrefix(text)
+	if address, notSingle := netip.ParseAddr(text); notSingle == nil {
+		prefix, err = address.Prefix(address.BitLen())
 	}
-	return allowed, nil
+	if err != nil {
+		return fmt.Errorf("%.60q is no address or range: write it as 10.0.0.7 or 10.0.0.0/8", text)
+	}
+	*a = append(*a, prefix)
+	return nil
 }
 
 // Blocked is the error for an address that the tenant may not reach.

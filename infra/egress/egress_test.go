@@ -40,8 +40,8 @@ func TestGuardHoldsAtDialTimeAndAfterRedirects(t *testing.T) {
 	defer outer.Close()
 
 	get := func(tenant, allow, address string) error {
-		allowed, err := ParseAllowed([]string{allow})
-		if err != nil {
+		var allowed Allowed
+		if err := allowed.Set(allow); err != nil {
 			t.Fatal(err)
 		}
 		reply, err := (&http.Client{Transport: Transport(allowed.For(tenant))}).Get(address)
