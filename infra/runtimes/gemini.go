@@ -45,6 +45,9 @@ func prepareGemini(p *plan) {
 	if p.Untrusted || !p.Exec {
 		configfile.Merge(settings, object{"advanced": object{"ignoreLocalEnv": true}}) // only one .env is read, and the user's has the key
 	}
+	if core, ok := configfile.At(settings, "tools")["core"].([]any); ok { // a list of built-in tools would leave ours out too
+		configfile.At(settings, "tools")["core"] = append(core, "mcp_*")
+	}
 	if p.Talk {
 		settings["tools"] = object{"core": []string{}}
 	}

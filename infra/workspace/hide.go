@@ -56,11 +56,12 @@ func (j *journal) hide(ctx context.Context, c change, start Start) error {
 		return err
 	}
 	// A "!" line in .gitignore outranks the exclusion.
-	shown, err := j.git(start).output(ctx, "ls-files", "--others", "--exclude-standard", "--", c.Path)
-	if err == nil && shown != "" {
+	check := j.git(start)
+	check.env = []string{"GIT_LITERAL_PATHSPECS=0"} // check-ignore takes plain paths, and refuses to be told so
+	if check.run(ctx, "check-ignore", "--quiet", "--", "./"+c.Path) != nil {
 		return errors.New(`a "!" line in .gitignore would have git commit it`)
 	}
-	return err
+	return nil
 }
 
 func (j *journal) unhide(ctx context.Context, c change, start Start) error {

@@ -82,19 +82,15 @@ func inspect(root *os.Root, path string) (change, error) {
 	existing := filepath.Clean(path)
 	var missing []string
 	for {
-		_, err := root.Lstat(existing)
-		if err == nil {
+		if _, err := root.Lstat(existing); !errors.Is(err, fs.ErrNotExist) {
 			break
-		}
-		if !errors.Is(err, fs.ErrNotExist) {
-			return change{}, err
 		}
 		missing = slices.Insert(missing, 0, filepath.Base(existing))
 		existing = filepath.Dir(existing)
 	}
 	target, err := filepath.Rel(root.Name(), resolve(root.Name(), existing))
 	if err != nil || !filepath.IsLocal(target) || slices.Contains(strings.Split(target, "/"), ".git") {
-		return change{}, fmt.Errorf("%s is a link that is broken or leads out of the workspace", existing)
+		return change{}, errors.New("its path leads out of the workspace, or through a broken link")
 	}
 	c := change{Path: target, Existed: len(missing) == 0}
 	for i, name := range missing {

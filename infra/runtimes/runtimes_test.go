@@ -1,0 +1,160 @@
+package runtimes
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/toolcrib/toolcrib/domain/credential"
+	"github.com/toolcrib/toolcrib/domain/registry"
+)
+
+// newJob returns a job whose program is an empty stand-in, and its user's home.
+func newJob(t *testing.T, runtime registry.Runtime, environ ...string) (Job, string) {
+	bin, user, hidden := t.TempDir(), t.TempDir(), t.TempDir()
+	a, err := adapterFor(runtime)
+	if err != nil {
+		t.Fatal(err)
+	}
+	write(t, filepath.Join(bin, append(a.programs, "program")[0]), "")
+	job := Job{
+		Runtime: runtime, RunID: "r", Home: filepath.Join(hidden, "run"), Dir: t.TempDir(), Hidden: []string{hidden}, Confined: true,
+		Token: "the-token", Servers: []Server{{Name: "demo", URL: "http://127.0.0.1:1/mcp/demo"}},
+		Environ: append(environ, "PATH="+bin, "HOME="+user),
+	}
+	if runtime == "" {
+		job.Command = []string{"program"}
+	}
+	return job, user
+}
+
+func write(t *testing.T, path, content string) {
+	t.Helper()
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(content), 0o700); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func prepare(t *testing.T, job Job) *Launch {
+	t.Helper()
+	launch, err := Prepare(job)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return launch
+}
+
+func TestDispatchedAgentGetsAShortEnvironment(t *testing.T) {
+	job, _ := newJob(t, "claude", "ANTHROPIC_API_KEY=login", "OPENAI_API_KEY=other", "STRAY=x", "ASKED=yes", "TOOLCRIB_TOKEN=admin", "no_proxy=corp")
+	job.PassEnv, job.Env = []string{"ASKED"}, []credential.Pair{{Name: "OWN", Value: "key"}}
+	env := newEnvironment(prepare(t, job).Env)
+	for name, want := range map[string]string{
+		"ANTHROPIC_API_KEY": "login", "ASKED": "yes", "OWN": "key", "NO_PROXY": "corp,127.0.0.1", "OPENAI_API_KEY": "", "STRAY": "", "TOOLCRIB_TOKEN": "",
+	} {
+		if env[name] != want {
+			t.Errorf("%s is %q, want %q", name, env[name], want)
+		}
+	}
+	job.Exec = true
+	if env := newEnvironment(prepare(t, job).Env); env["STRAY"] != "x" || env["TOOLCRIB_TOKEN"] != "" {
+		t.Errorf("under exec: %v", env)
+	}
+	job.PassEnv = []string{"MISSING"}
+	if _, err := Prepare(job); err == nil || !strings.Contains(err.Error(), "MISSING: the runner") {
+		t.Errorf("a missing variable gives %v", err)
+	}
+}
+
+// What an adapter points at our config with must not be open to --env, and the token is never where ps shows it.
+func TestEveryRuntimeIsWiredThroughReservedVariables(t *testing.T) {
+	for _, runtime := range registry.Runtimes {
+		job, _ := newJob(t, runtime)
+		launch := prepare(t, job)
+		for name, value := range newEnvironment(launch.Env) {
+			if (strings.Contains(value, job.Home) || strings.Contains(value, job.Token)) && !registry.Reserved(name) {
+				t.Errorf("%s: %s is not reserved", runtime, name)
+			}
+		}
+		if strings.Contains(strings.Join(launch.Args, " "), job.Token) {
+			t.Errorf("%s: the token is in %q", runtime, launch.Args)
+		}
+		if i := slices.IndexFunc(launch.Writable, func(path string) bool { return !exists(path) }); i >= 0 {
+			t.Errorf("%s: %s does not exist", runtime, launch.Writable[i])
+		}
+	}
+}
+
+func TestLoginFollowsAndTrustDoesNot(t *testing.T) {
+	for _, c := range []struct {
+		runtime                       registry.Runtime
+		login, config, content, moved string
+	}{
+		{"codex", ".codex/auth.json", ".codex/config.toml", "model = 'kept'\n[projects.gone]\n[mcp_servers.gone]", "codex"},
+		{"gemini", ".gemini/oauth_creds.json", ".gemini/settings.json", `{"model": "kept", "mcpServers": {"gone": {}}, "mcp": {"allowed": ["gone"]}}`, "gemini/.gemini"},
+		{"copilot", "", ".copilot/config.json", `{"copilotTokens": {"a": "kept"}, "trustedFolders": ["gone"]}`, "copilot"},
+		{"openclaw", "", ".openclaw/openclaw.json", `{models: 'kept', mcp: {servers: {gone: {}}}}`, "openclaw"},
+	} {
+		job, user := newJob(t, c.runtime)
+		write(t, filepath.Join(user, c.config), c.content)
+		if c.login != "" {
+			write(t, filepath.Join(user, c.login), "stale")
+		}
+		launch := prepare(t, job)
+		moved, _ := os.ReadFile(filepath.Join(job.Home, c.moved, filepath.Base(c.config)))
+		if !strings.Contains(string(moved), "kept") || strings.Contains(string(moved), "gone") {
+			t.Errorf("%s gets %s", c.runtime, moved)
+		}
+		if c.login == "" {
+			continue
+		}
+		write(t, filepath.Join(job.Home, c.moved, filepath.Base(c.login)), "refreshed")
+		if login, _ := os.ReadFile(filepath.Join(user, c.login)); string(login) != "refreshed" || !slices.Contains(launch.Writable, filepath.Join(user, c.login)) {
+			t.Errorf("%s: after a refresh the user's login is %q, and writable are %q", c.runtime, login, launch.Writable)
+		}
+	}
+}
+
+func TestRule7_NoHiddenFileIsCopiedForAnAgent(t *testing.T) {
+	job, user := newJob(t, "openclaw")
+	credentials := filepath.Join(job.Hidden[0], "credentials.json")
+	write(t, credentials, `{"key": "marker"}`)
+	write(t, filepath.Join(user, ".openclaw/openclaw.json"), `{a: {$include: '`+credentials+`'}}`)
+	if _, err := Prepare(job); err == nil || !strings.Contains(err.Error(), "hidden") {
+		t.Errorf("an include of a hidden file gives %v", err)
+	}
+
+	job.Runtime, job.Exec = "codex", true
+	write(t, filepath.Join(newEnvironment(job.Environ)["PATH"], "codex"), "")
+	if err := os.Symlink(credentials, filepath.Join(job.Dir, "AGENTS.md")); err != nil {
+		t.Fatal(err)
+	}
+	prepare(t, job)
+	if copied, err := os.ReadFile(filepath.Join(job.Home, "codex/AGENTS.md")); err != nil || strings.Contains(string(copied), "marker") {
+		t.Errorf("a repository's link gives %q, %v", copied, err)
+	}
+}
+
+func TestTranscriptIsTheSameHoweverOutputIsSplit(t *testing.T) {
+	output := `a stray line
+{"type":"assistant","message":{"content":[{"type":"text","text":"Looking."},{"type":"tool_use","name":"Bash","input":{"command":"ls"}}]}}
+{"type":"user","message":{"content":[{"type":"tool_result","is_error":true,"content":"` + strings.Repeat("é", maxDetail) + `"}]}}
+{"type":"result","is_error":true,"result":"out of\ncredit"}`
+	want := "a stray line\nLooking.\n> Bash {\"command\":\"ls\"}\n  failed: " + strings.Repeat("é", maxDetail/2-4) + "… (808 bytes)\nerror: out of credit\n"
+	for _, size := range []int{1, 7, len(output)} {
+		var got strings.Builder
+		transcript := (&Launch{read: readClaude}).Transcript(&got)
+		for piece := range slices.Chunk([]byte(output), size) {
+			if _, err := transcript.Write(piece); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if err := transcript.Close(); err != nil || got.String() != want || transcript.Failure() != "out of credit" {
+			t.Errorf("in pieces of %d: %v, failure %q:\n%s", size, err, transcript.Failure(), got.String())
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package workspace
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestMain(m *testing.M) {
+	for name, value := range map[string]string{
+		"GIT_CONFIG_GLOBAL": os.DevNull, "GIT_CONFIG_NOSYSTEM": "1",
+		"GIT_AUTHOR_NAME": "t", "GIT_AUTHOR_EMAIL": "t@example.com", "GIT_COMMITTER_NAME": "t", "GIT_COMMITTER_EMAIL": "t@example.com",
+	} {
+		if err := os.Setenv(name, value); err != nil {
+			panic(err)
+		}
+	}
+	os.Exit(m.Run())
+}
+
+func sh(t *testing.T, dir, script string) string {
+	t.Helper()
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir = dir
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+// repository makes one whose first commit holds what the script writes.
+func repository(t *testing.T, script string) string {
+	t.Helper()
+	dir := t.TempDir()
+	sh(t, dir, "git init -q -b main\n"+script+"\ngit add -A; git commit -q --allow-empty -m first")
+	return dir
+}
+
+func checkOut(t *testing.T, src Source) (*Checkout, error) {
+	dir := t.TempDir()
+	return CheckOut(t.Context(), src, filepath.Join(dir, "work"), filepath.Join(dir, "baseline"))
+}
+
+func TestDiffReproducesWhatTheAgentLeft(t *testing.T) {
+	const listing = `find . -name .git -prune -o -name '*.log' -o -type l -print -o -type f -exec cksum {} + | sort; find . -name .git -prune -o -type f -perm -100 -print`
+	for name, work := range map[string]string{
+		"uncommitted":          `echo more >> a; rm b; printf '\0\1\377' > 'bin é'; chmod +x a; ln -s a link; echo x > ignored.log`,
+		"committed elsewhere":  `git switch -qc other; git mv a c; echo x > forced.tmp; git add -f forced.tmp; git commit -qm x; echo later >> c`,
+		"repository removed":   `echo more >> a; rm -rf .git`,
+		"repository within":    `git init -q inner; echo x > inner/f`,
+		"same size and time":   `cp -p a was; echo ONE > a; touch -r was a; rm was`,
+		"hidden from its git":  `git update-index --assume-unchanged a; echo more >> a; echo new > n; echo n >> .git/info/exclude`,
+		"settings that misled": `git config diff.noprefix true; git config diff.external false; printf 'x\r\n' > crlf`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			origin := repository(t, `echo one > a; echo two > b; printf '*.log\n*.tmp\n' > .gitignore`)
+			c, err := checkOut(t, Source{Repo: origin, Mirrors: t.TempDir()})
+			if err != nil {
+				t.Fatal(err)
+			}
+			sh(t, c.Dir, work)
+			want := sh(t, c.Dir, listing)
+			var patch bytes.Buffer
+			if err := c.Diff(t.Context(), nil, &patch); err != nil {
+				t.Fatal(err)
+			}
+			apply := exec.Command("git", "apply", "--whitespace=nowarn")
+			apply.Dir, apply.Stdin = origin, &patch
+			if out, err := apply.CombinedOutput(); err != nil {
+				t.Fatalf("%v: %s", err, out)
+			}
+			if got := sh(t, origin, listing); got != want {
+				t.Errorf("after the patch:\n%s\nthe agent left:\n%s", got, want)
+			}
+		})
+	}
+}
+
+func TestCheckOutFollowsTheOrigin(t *testing.T) {
+	origin := repository(t, "echo first > f")
+	src := Source{Repo: origin, Mirrors: t.TempDir()}
+	first, err := checkOut(t, src)
+	if err != nil {
+		t.Fatal(err)
+	}
+	sh(t, first.Dir, `echo spoilt > f; git commit -qam x; find .git/objects -type f -exec sh -c 'chmod +w "$1"; : > "$1"' - {} \;`)
+	sh(t, origin, `git tag v1; git switch -qc pull; echo pull > f; git commit -qam x; git update-ref refs/pull/1/head HEAD
+		git switch -qc side main; git branch -qD pull; echo side > f; git commit -qam x; git switch -q main; echo second > f; git commit -qam x`)
+	for ref, want := range map[string]string{"": "second", "side": "side", "v1": "first", first.Commit: "first", "refs/pull/1/head": "pull"} {
+		src.Ref = ref
+		if c, err := checkOut(t, src); err != nil {
+			t.Errorf("ref %q: %v", ref, err)
+		} else if got := sh(t, c.Dir, "cat f; git status --short"); got != want {
+			t.Errorf("ref %q gives %q, want %q", ref, got, want)
+		}
+	}
+	src.Ref = "nowhere"
+	if _, err := checkOut(t, src); err == nil || !strings.Contains(err.Error(), "--ref") {
+		t.Errorf("an unknown ref gives %v", err)
+	}
+	if _, err := checkOut(t, Source{Repo: origin, Mirrors: t.TempDir(), Foreign: true}); err == nil {
+		t.Error("a foreign tenant checked out a local path")
+	}
+}
+
+func TestEmptyWorkspaceGivesADiff(t *testing.T) {
+	unborn := t.TempDir()
+	sh(t, unborn, "git init -q")
+	for _, repo := range []string{"", unborn} {
+		c, err := checkOut(t, Source{Repo: repo, Mirrors: t.TempDir()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		sh(t, c.Dir, "echo made > f")
+		var patch strings.Builder
+		if err := c.Diff(t.Context(), nil, &patch); err != nil || !strings.Contains(patch.String(), "+made") {
+			t.Errorf("repo %q: %v\n%s", repo, err, patch.String())
+		}
+	}
+}
+
+func TestCommonGitDirTrustsOnlyPointersThatAgree(t *testing.T) {
+	main, linked, forged := repository(t, ""), filepath.Join(t.TempDir(), "linked"), t.TempDir()
+	sh(t, main, "git worktree add -q "+linked)
+	sh(t, forged, "cp "+linked+"/.git .git")
+	if got, want := CommonGitDir(linked), resolve(main, ".git"); got != want {
+		t.Errorf("a linked worktree gives %q, want %q", got, want)
+	}
+	if got := CommonGitDir(forged); got != "" {
+		t.Errorf("a forged pointer gives %q", got)
+	}
+}
