@@ -1,40 +1,172 @@
 // Package proxy stands between one attempt's agent and its servers.
+//
+// Each server has an endpoint of its own, which speaks every revision of MCP over streamable
+// HTTP, whatever the server itself speaks. All the agent's sessions share one connection to the
+// server. Messages pass as raw JSON, so what the proxy does not know it does not lose.
+//
+// A request is read in request.go, answered in answer.go, and reaches a server only through
+// gate.go, which checks the allow-list and writes the record in one step.
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/subtle"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
 
 	"github.com/toolcrib/toolcrib/domain/run"
+	"github.com/toolcrib/toolcrib/infra/http1"
+	"github.com/toolcrib/toolcrib/infra/jsonrpc"
+	"github.com/toolcrib/toolcrib/infra/mask"
 )
 
 // Proxy serves one attempt.
 type Proxy struct {
 	token   string
+	address string
+	servers []*server
+	byPath  map[string]*server
 	reports []run.ServerReport
+	http    *http1.Server
+	close   sync.Once
 }
 
 // Start brings up all servers in parallel and listens on a loopback port. A server that fails
 // is in Reports, and is no error. ctx bounds only the start.
-func Start(_ context.Context, config Config) (*Proxy, error) {
-	p := &Proxy{token: rand.Text()}
-	for _, s := range config.Servers {
-		p.reports = append(p.reports, run.ServerReport{Name: s.Name, Stage: "start", Reason: "the relay is not built yet"})
+func Start(ctx context.Context, config Config) (*Proxy, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, fmt.Errorf("the proxy cannot listen on loopback: %w", err)
 	}
+	config.Masker, config.AgentMasker = cmp.Or(config.Masker, new(mask.Masker)), cmp.Or(config.AgentMasker, new(mask.Masker))
+	if config.News == nil {
+		config.News = func(run.Report) {}
+	}
+	p := &Proxy{
+		token: rand.Text(), address: listener.Addr().String(),
+		byPath: map[string]*server{}, reports: make([]run.ServerReport, len(config.Servers)),
+	}
+	var starting sync.WaitGroup
+	for i, registered := range config.Servers {
+		s := newServer(&config, registered)
+		p.servers, p.byPath[pathOf(s.Name)] = append(p.servers, s), s
+		starting.Go(func() { p.reports[i] = s.start(ctx) })
+	}
+	starting.Wait()
+	p.http = http1.Serve(listener, p.route, func(now time.Time) {
+		for _, s := range p.servers {
+			s.expire(now)
+		}
+	})
 	return p, nil
 }
+
+func pathOf(server string) string { return "/mcp/" + server }
 
 // Reports says how bringing up each server went, in the order of the config.
 func (p *Proxy) Reports() []run.ServerReport { return p.reports }
 
 // Endpoints lists the servers that have something to offer.
-func (p *Proxy) Endpoints() []Endpoint { return nil }
+func (p *Proxy) Endpoints() []Endpoint {
+	var endpoints []Endpoint
+	for i, s := range p.servers {
+		if report := &p.reports[i]; report.Reason == "" && (len(report.Offered()) > 0 || s.offers(resources) || s.offers(prompts)) {
+			endpoints = append(endpoints, Endpoint{Server: s.Name, URL: "http://" + p.address + pathOf(s.Name)})
+		}
+	}
+	return endpoints
+}
 
 // Token is the bearer token that every request needs. It is good for this proxy only.
 func (p *Proxy) Token() string { return p.token }
 
+// Unused names the servers that offer tools, but that the agent has neither listed nor called.
+func (p *Proxy) Unused() []string {
+	var unused []string
+	for i, s := range p.servers {
+		if len(p.reports[i].Offered()) > 0 && !s.listed.Load() && !s.called.Load() {
+			unused = append(unused, s.Name)
+		}
+	}
+	return unused
+}
+
 // Cut ends a server at once, with the calls in flight to it. Later calls are denied.
-func (p *Proxy) Cut(server, reason string) {}
+func (p *Proxy) Cut(server, reason string) {
+	if s := p.byPath[pathOf(server)]; s != nil {
+		s.cut(reason)
+	}
+}
 
 // Close stops listening, ends every call and server, and waits for them. It leaves the spool open.
-func (p *Proxy) Close() {}
+func (p *Proxy) Close() {
+	p.close.Do(func() {
+		var closing sync.WaitGroup
+		for _, s := range p.servers {
+			s.end(errClosed)
+			closing.Go(s.client.Close)
+		}
+		p.http.Close()
+		closing.Wait()
+		for _, s := range p.servers {
+			s.tasks.Wait()
+		}
+	})
+}
+
+func (p *Proxy) route(x *http1.Exchange) {
+	s := p.byPath[strings.TrimSuffix(x.URL.Path, "/")]
+	switch {
+	case !isLocal(x.Request):
+		refuseHTTP(x, http.StatusForbidden, "only programs on this machine may use the proxy, and no web page")
+	case !p.isAuthorized(x.Request):
+		x.SetHeader("WWW-Authenticate", "Bearer")
+		refuseHTTP(x, http.StatusUnauthorized, "the bearer token is missing, or is another attempt's")
+	case s == nil:
+		refuseHTTP(x, http.StatusNotFound, "this run has no such server")
+	case x.Method == http.MethodPost:
+		s.post(x)
+	case x.Method == http.MethodGet:
+		s.get(x)
+	case x.Method == http.MethodDelete:
+		s.delete(x)
+	default:
+		refuseMethod(x)
+	}
+}
+
+func (p *Proxy) isAuthorized(r *http.Request) bool {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare([]byte(token), []byte(p.token)) == 1
+}
+
+// isLocal keeps out a web page whose own name has been pointed at this machine.
+func isLocal(r *http.Request) bool {
+	isLoopback := func(u *url.URL) bool {
+		host := u.Hostname()
+		return host == "127.0.0.1" || host == "::1" || strings.EqualFold(host, "localhost")
+	}
+	for _, origin := range r.Header["Origin"] {
+		if u, err := url.Parse(origin); err != nil || !isLoopback(u) {
+			return false
+		}
+	}
+	return isLoopback(&url.URL{Host: r.Host})
+}
+
+func refuseMethod(x *http1.Exchange) {
+	x.SetHeader("Allow", "POST")
+	x.Reply(http.StatusMethodNotAllowed)
+}
+
+// refuseHTTP answers a request that was not read as JSON-RPC.
+func refuseHTTP(x *http1.Exchange, status int, message string) {
+	failure(status, jsonrpc.InvalidRequest, "%s", message).send(x, nil)
+}

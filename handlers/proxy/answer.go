@@ -1,0 +1,153 @@
+package proxy
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolcrib/toolcrib/infra/http1"
+	"github.com/toolcrib/toolcrib/infra/jsonrpc"
+)
+
+// post answers what the agent has posted: a message, or a batch of them.
+func (s *server) post(x *http1.Exchange) {
+	body, err := x.ReadBody(jsonrpc.MaxMessageBytes)
+	switch text := jsonrpc.Trim(body); {
+	case errors.Is(err, http1.ErrTooLarge):
+		refuseHTTP(x, http.StatusRequestEntityTooLarge, fmt.Sprintf("the request is larger than the limit of %d MiB", jsonrpc.MaxMessageBytes>>20))
+	case err != nil:
+		refuseHTTP(x, http.StatusBadRequest, "the request broke off")
+	case text.IsArray() && text.Valid():
+		s.postBatch(x, text)
+	default:
+		r, refused := readRequest(x, text)
+		s.answer(r, refused).send(x, r.ID)
+	}
+}
+
+const maxBatch = 100
+
+// postBatch treats each element as if it had come alone. Only 2025-03-26 and earlier have batches.
+func (s *server) postBatch(x *http1.Exchange, batch jsonrpc.Value) {
+	var elements []jsonrpc.Value
+	for element := range batch.Elements() {
+		if elements = append(elements, element); len(elements) > maxBatch {
+			break
+		}
+	}
+	var whole *response
+	switch version := x.Header.Get(mcp.HeaderProtocolVersion); {
+	case len(elements) == 0 || len(elements) > maxBatch:
+		whole = invalid("a batch holds 1 to %d messages", maxBatch)
+	case version > "2025-03-26":
+		whole = invalid("protocol version %.20s has no batches", version)
+	}
+
+	var answering sync.WaitGroup
+	replies := make([]jsonrpc.Value, len(elements))
+	for i, element := range elements {
+		r, refused := readRequest(x, element)
+		switch {
+		case whole != nil:
+			s.answer(r, whole)
+			continue
+		case r.modern || r.Method == "initialize":
+			refused = invalid("this request cannot be part of a batch")
+		}
+		answering.Go(func() {
+			if reply := s.answer(r, refused); !reply.isEmpty() && (r.ID != nil || r.Method == "") {
+				replies[i] = reply.message(r.ID).Append(nil)
+				reply.reply.Release()
+			}
+		})
+	}
+	answering.Wait()
+	switch replies = slices.DeleteFunc(replies, func(reply jsonrpc.Value) bool { return reply == nil }); {
+	case whole != nil:
+		whole.send(x, nil)
+	case len(replies) == 0:
+		accepted.send(x, nil)
+	default:
+		x.Reply(http.StatusOK, jsonrpc.Array(replies...))
+	}
+}
+
+// answer deals with one message, or with the refusal that it has already earned.
+func (s *server) answer(r *request, refused *response) response {
+	if refused == nil {
+		refused = s.joinSession(r)
+	}
+	switch {
+	case refused != nil:
+		return s.deny(r, *refused)
+	case r.Method == "":
+		s.takeAnswer(r)
+		return accepted
+	case r.ID == nil && strings.HasPrefix(r.Method, "notifications/"):
+		if r.Method == "notifications/cancelled" {
+			s.cancelCall(r)
+		}
+		return accepted
+	case r.ID == nil:
+		return s.deny(r, *invalid("a request needs an id"))
+	case !r.known || r.in == legacyOnly && r.modern || r.in == modernOnly && !r.modern:
+		return s.deny(r, r.shape(failure(http.StatusOK, jsonrpc.MethodNotFound, "the method %.60q is not offered", r.Method)))
+	case r.Method == "initialize":
+		return s.initialize(r)
+	}
+	r.streams = r.x.AllowStream()
+	return r.shape(s.dispatch(r))
+}
+
+func (s *server) dispatch(r *request) response {
+	switch r.Method {
+	case "server/discover":
+		return s.discover()
+	case "ping":
+		return success(emptyObject)
+	case "logging/setLevel":
+		return s.setLevel(r)
+	case "resources/subscribe", "resources/unsubscribe":
+		return s.subscribe(r)
+	case "subscriptions/listen":
+		return s.listen(r)
+	case "tools/list":
+		return s.listTools(r)
+	}
+	if r.list != "" && !s.offers(r.subject) {
+		return success(jsonrpc.Object(r.list, jsonrpc.Array()))
+	}
+	return s.relay(r)
+}
+
+var emptyObject = jsonrpc.Value("{}")
+
+// shape gives a response what the modern generation wants in each, where it lacks that.
+func (r *request) shape(reply response) response {
+	if !r.modern {
+		return reply
+	}
+	switch reply.fault.Code() {
+	case jsonrpc.MethodNotFound:
+		reply.status = http.StatusNotFound
+	case jsonrpc.HeaderMismatch, jsonrpc.MissingCapability, jsonrpc.UnsupportedVersion:
+		reply.status = http.StatusBadRequest
+	case jsonrpc.ResourceNotFound:
+		reply.fault = reply.fault.With("code", jsonrpc.Int(jsonrpc.InvalidParams))
+	case jsonrpc.URLElicitation:
+		reply.fault = reply.fault.With("code", jsonrpc.Int(jsonrpc.InternalError))
+	}
+	if !reply.result.IsObject() || reply.result.Get("resultType") != nil {
+		return reply
+	}
+	reply.result = reply.result.With("resultType", jsonrpc.Quote("complete"))
+	if r.cacheable {
+		reply.result = reply.result.With("ttlMs", reply.result.Get("ttlMs").Or("0")).With("cacheScope", jsonrpc.Quote("private"))
+	}
+	return reply
+}

@@ -1,0 +1,74 @@
+package proxy
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/toolcrib/toolcrib/infra/http1"
+	"github.com/toolcrib/toolcrib/infra/jsonrpc"
+	"github.com/toolcrib/toolcrib/infra/upstream"
+)
+
+// receive passes on what a server sends of its own accord.
+func (s *server) receive(in *upstream.Incoming) {
+	owner, _ := in.Owner.(*call)
+	if in.Method == "notifications/progress" {
+		s.progress(in.Params)
+		return
+	}
+	m := &jsonrpc.Message{Method: s.config.Masker.String(in.Method), Params: s.config.Masker.JSON(in.Params)}
+	switch {
+	case in.ID.IsSet():
+		s.takeQuestion(in, m, owner)
+	case m.Method == "notifications/cancelled":
+		s.withdrawQuestion(in.Params.Get("requestId"))
+	case m.Method == toolsChanged:
+		s.changes.Add(1)
+		s.broadcast(m, nil)
+	case m.Method == resourceUpdated, changedList(m.Method) != "":
+		if what, _, _ := strings.Cut(strings.TrimPrefix(m.Method, "notifications/"), "/"); s.allows(subject(what)) {
+			s.broadcast(m, nil)
+		}
+	case !strings.HasPrefix(m.Method, "notifications/tasks"):
+		s.notify(m, owner)
+	}
+}
+
+func (s *server) progress(params jsonrpc.Value) {
+	var (
+		stream *http1.Exchange
+		token  jsonrpc.Value
+	)
+	s.mu.Lock()
+	if c := s.callWithProgress(params.Get("progressToken")); c != nil {
+		stream, token = c.stream.Load(), c.agentProgress
+	}
+	s.mu.Unlock()
+	if stream != nil && token != nil {
+		params = jsonrpc.Value(s.config.Masker.JSON(params)).With("progressToken", token)
+		stream.Event((&jsonrpc.Message{Method: "notifications/progress", Params: params}).Append(nil))
+	}
+}
+
+// notify passes on a log message, or a notification that is not known here. On stdio nothing
+// says which call it is about, so it goes with the latest.
+func (s *server) notify(m *jsonrpc.Message, owner *call) {
+	isLog, level := m.Method == "notifications/message", rank(m.Params.Get("level").Text())
+	wants := func(least string, modern bool) bool {
+		return !isLog || least == "" && !modern || least != "" && level >= rank(least)
+	}
+	var stream *http1.Exchange
+	s.mu.Lock()
+	for _, c := range slices.Backward(s.calls) {
+		if stream == nil && (owner == nil || owner == c) && wants(c.request.level(), c.request.modern) {
+			stream = c.stream.Load()
+		}
+	}
+	s.mu.Unlock()
+	switch {
+	case stream != nil:
+		stream.Event(m.Append(nil))
+	case owner == nil:
+		s.broadcast(m, func(se *session) bool { return se != nil && wants(se.level(), false) })
+	}
+}

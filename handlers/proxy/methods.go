@@ -1,0 +1,85 @@
+package proxy
+
+import "github.com/toolcrib/toolcrib/infra/jsonrpc"
+
+// subject is what a request touches, which decides whether the registration lets it through.
+// Each is also the name of a capability.
+type subject string
+
+const (
+	tools     subject = "tools"
+	resources subject = "resources"
+	prompts   subject = "prompts"
+)
+
+// generation is a set of the protocol's generations.
+type generation int
+
+const (
+	both generation = iota
+	legacyOnly
+	modernOnly
+)
+
+// method is what the proxy knows of a request's method. One that is not listed here is refused.
+type method struct {
+	in      generation
+	subject subject
+	// target is the parameter that names what is called. Such requests are recorded, and may ask for input.
+	target string
+	// list is the member of the result that holds a list, which is empty when there is nothing to offer.
+	list      string
+	cacheable bool
+}
+
+const callMethod = "tools/call"
+
+func methodOf(name string) (m method, known bool) {
+	switch name {
+	case callMethod:
+		return method{subject: tools, target: "name"}, true
+	case "prompts/get":
+		return method{subject: prompts, target: "name"}, true
+	case "resources/read":
+		return method{subject: resources, target: "uri", cacheable: true}, true
+	case "tools/list":
+		return method{subject: tools, list: "tools", cacheable: true}, true
+	case "prompts/list":
+		return method{subject: prompts, list: "prompts", cacheable: true}, true
+	case "resources/list":
+		return method{subject: resources, list: "resources", cacheable: true}, true
+	case "resources/templates/list":
+		return method{subject: resources, list: "resourceTemplates", cacheable: true}, true
+	case "completion/complete":
+		return method{}, true // its subject is in its params
+	case "resources/subscribe", "resources/unsubscribe":
+		return method{in: legacyOnly, subject: resources}, true
+	case "initialize", "ping", "logging/setLevel":
+		return method{in: legacyOnly}, true
+	case "server/discover":
+		return method{in: modernOnly, cacheable: true}, true
+	case "subscriptions/listen":
+		return method{in: modernOnly}, true
+	}
+	return method{}, false
+}
+
+// allows reports whether the registration lets a subject through. Tools are judged one by one.
+func (s *server) allows(what subject) bool {
+	return (what != resources || s.AllowsResources()) && (what != prompts || s.AllowsPrompts())
+}
+
+// offers reports whether the server has a subject, and the agent may see it.
+func (s *server) offers(what subject) bool {
+	return s.ctx.Err() == nil && s.allows(what) && s.client.Info().Has(string(what)) != nil
+}
+
+// withoutTasks removes what would need methods that are refused. A task's result is fetched
+// apart from its call, and so would pass neither the allow-list nor the record.
+func withoutTasks(capabilities jsonrpc.Value) jsonrpc.Value {
+	capabilities = capabilities.Without("tasks")
+	if extensions := capabilities.Get("extensions"); extensions != nil {
+		capabilities = capabilities.With("extensions", extensions.Without("io.modelcontextprotocol/tasks", "io.modelcontextprotocol/skills"))
+	}
+	return capabilities
+}

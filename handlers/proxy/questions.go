@@ -1,0 +1,181 @@
+package proxy
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"time"
+
+	"github.com/toolcrib/toolcrib/infra/http1"
+	"github.com/toolcrib/toolcrib/infra/jsonrpc"
+	"github.com/toolcrib/toolcrib/infra/upstream"
+)
+
+const (
+	elicitMethod = "elicitation/create"
+	sampleMethod = "sampling/createMessage"
+	rootsMethod  = "roots/list"
+
+	maxQuestions = 256
+)
+
+// question is a server's request that waits for the agent's answer.
+type question struct {
+	jsonrpc.Message // as the agent gets it, under an id that it cannot guess
+	asked           time.Time
+	answer          func(result, fault jsonrpc.Value)
+	serverID        jsonrpc.Value
+
+	call    *call // that it rides on, if any
+	certain bool  // it is known to be about that call, and so ends with it
+	stream  *http1.Exchange
+}
+
+func canBeAsked(capabilities jsonrpc.Value) bool {
+	return capabilities.Get("elicitation").IsSet() || capabilities.Get("sampling").IsSet()
+}
+
+// canAnswer reports whether an agent with these capabilities may be sent a request.
+func canAnswer(capabilities jsonrpc.Value, m *jsonrpc.Message) bool {
+	switch elicitation := capabilities.Get("elicitation"); {
+	case m.Method == sampleMethod:
+		return capabilities.Get("sampling").IsSet() && (!m.Params.Get("tools").IsSet() || capabilities.Get("sampling", "tools").IsSet())
+	case m.Method != elicitMethod:
+		return false
+	case m.Params.Get("mode").Is("url"):
+		return elicitation.Get("url").IsSet()
+	default:
+		return elicitation.Get("form").IsSet() || elicitation.IsSet() && !elicitation.Get("url").IsSet()
+	}
+}
+
+// ownAnswer is what the proxy says to a request that the agent is not asked, or does not answer.
+func (s *server) ownAnswer(method string) (result, fault jsonrpc.Value) {
+	switch method {
+	case "ping":
+		return emptyObject, nil
+	case rootsMethod:
+		return s.roots(), nil
+	case elicitMethod:
+		return jsonrpc.Object("action", jsonrpc.Quote("decline")), nil
+	}
+	return nil, jsonrpc.Errorf(jsonrpc.MethodNotFound, "the agent cannot answer %.60s", method)
+}
+
+func newQuestion(m *jsonrpc.Message, answer func(result, fault jsonrpc.Value)) *question {
+	return &question{
+		Message: jsonrpc.Message{ID: jsonrpc.Quote(rand.Text()), Method: m.Method, Params: m.Params.Clone()},
+		asked:   time.Now(), answer: answer,
+	}
+}
+
+// takeQuestion puts a legacy server's request to the agent if that can answer, and otherwise answers at once.
+func (s *server) takeQuestion(in *upstream.Incoming, m *jsonrpc.Message, owner *call) {
+	q := newQuestion(m, in.Answerer())
+	q.serverID = in.ID.Clone()
+	if !s.ask(q, owner) {
+		q.answer(s.ownAnswer(q.Method))
+	}
+}
+
+// ask reports whether a question is on its way to the agent.
+func (s *server) ask(q *question, owner *call) bool {
+	s.mu.Lock()
+	placed := len(s.questions) < maxQuestions && s.place(q, owner)
+	if placed {
+		s.questions = append(s.questions, q)
+	}
+	s.mu.Unlock()
+	if !placed || q.stream == nil || q.stream.Event(q.Append(nil)) {
+		return placed
+	}
+	return s.removeQuestion(func(other *question) bool { return other == q }) == nil
+}
+
+// place chooses how a question reaches the agent. On stdio nothing says which call it is
+// about, so it rides on the latest that has none yet. Any would do, as they are all one agent's.
+func (s *server) place(q *question, owner *call) bool {
+	for _, c := range slices.Backward(s.calls) {
+		reachable := c.detached != nil || !c.request.modern && c.stream.Load() != nil
+		if owner != nil && owner != c || !reachable || !canAnswer(c.request.capabilities(), &q.Message) {
+			continue
+		}
+		if q.call == nil || s.questionOn(q.call) != nil && s.questionOn(c) == nil {
+			q.call, q.certain = c, owner != nil || len(s.calls) == 1
+		}
+	}
+	switch c := q.call; {
+	case c != nil && c.detached != nil:
+		c.detached.wake()
+		return true
+	case c != nil:
+		q.stream = c.stream.Load()
+		return true
+	}
+	for _, l := range s.listeners {
+		if l.session != nil && (owner == nil || owner.request.session == l.session) && canAnswer(l.session.capabilities, &q.Message) {
+			q.stream = l.x
+		}
+	}
+	return q.stream != nil
+}
+
+func (s *server) questionOn(c *call) *question {
+	if at := slices.IndexFunc(s.questions, func(q *question) bool { return q.call == c }); at >= 0 {
+		return s.questions[at]
+	}
+	return nil
+}
+
+// removeQuestion returns the first question that matches, which the caller must then settle.
+func (s *server) removeQuestion(matches func(*question) bool) *question {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at := slices.IndexFunc(s.questions, matches)
+	if at < 0 {
+		return nil
+	}
+	q := s.questions[at]
+	s.questions = slices.Delete(s.questions, at, at+1)
+	return q
+}
+
+// dropQuestions answers in the agent's place. The mutex is held.
+func (s *server) dropQuestions(matches func(*question) bool) {
+	s.questions = slices.DeleteFunc(s.questions, func(q *question) bool {
+		if !matches(q) {
+			return false
+		}
+		s.tasks.Go(func() { q.answer(s.ownAnswer(q.Method)) })
+		return true
+	})
+}
+
+// takeAnswer passes on a legacy agent's response.
+func (s *server) takeAnswer(r *request) {
+	if q := s.removeQuestion(func(q *question) bool { return q.ID.Same(r.ID) }); q != nil {
+		q.answer(r.Result.Clone(), r.Error.Clone())
+	}
+}
+
+// withdrawQuestion acts on the server's notifications/cancelled.
+func (s *server) withdrawQuestion(serverID jsonrpc.Value) {
+	if q := s.removeQuestion(func(q *question) bool { return q.serverID.Same(serverID) }); q != nil && q.stream != nil {
+		q.stream.Event((&jsonrpc.Message{Method: "notifications/cancelled", Params: jsonrpc.Object("requestId", q.ID)}).Append(nil))
+	}
+}
+
+// askAndWait gets the answer to one of a modern server's input requests, for a legacy agent's call.
+func (c *call) askAndWait(m *jsonrpc.Message) (result, fault jsonrpc.Value, err error) {
+	answered := make(chan jsonrpc.Message, 1)
+	q := newQuestion(m, func(result, fault jsonrpc.Value) { answered <- jsonrpc.Message{Result: result, Error: fault} })
+	if !c.server.ask(q, c) {
+		q.answer(c.server.ownAnswer(m.Method))
+	}
+	select {
+	case answer := <-answered:
+		return answer.Result, answer.Error, nil
+	case <-c.ctx.Done():
+		return nil, nil, context.Cause(c.ctx)
+	}
+}

@@ -1,0 +1,204 @@
+package proxy
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/http"
+	"slices"
+	"sync/atomic"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolcrib/toolcrib/domain/calls"
+	"github.com/toolcrib/toolcrib/infra/http1"
+	"github.com/toolcrib/toolcrib/infra/jsonrpc"
+	"github.com/toolcrib/toolcrib/infra/upstream"
+)
+
+var errCancelled = errors.New("the agent cancelled the call")
+
+// call is an admitted request on its way through the server.
+type call struct {
+	pass
+	server   *server
+	request  *request
+	upstream upstream.Request
+	ctx      context.Context //nolint:containedctx // the call's lifetime
+	cancel   context.CancelCauseFunc
+
+	// stream is where the agent hears of the call. It is nil while the call waits for a retry, and if the agent takes no stream.
+	stream atomic.Pointer[http1.Exchange]
+	// progress is the token that the server knows. It is the agent's own unless another call has that.
+	progress, agentProgress jsonrpc.Value
+	// detached is set if the call can outlive its exchange.
+	detached *detached
+}
+
+// relay forwards a request and returns the server's response.
+func (s *server) relay(r *request) response {
+	if r.modern && !s.modern && r.Params.Get("requestState") != nil {
+		return s.resume(r)
+	}
+	p, refused := s.admit(r)
+	if refused != nil {
+		return *refused
+	}
+	c := &call{pass: p, server: s, request: r}
+	c.ctx, c.cancel = context.WithCancelCause(s.ctx)
+	if r.modern && !s.modern && r.target != "" && canBeAsked(r.capabilities()) {
+		return c.detach()
+	}
+	c.attach(r)
+	c.begin()
+	return c.run()
+}
+
+// attach has the call report to the agent on r's exchange.
+func (c *call) attach(r *request) {
+	if r.streams {
+		c.stream.Store(r.x)
+	}
+	// In the legacy generation a lost connection cancels nothing, and the call runs to its end.
+	if r.modern {
+		r.x.OnHangup(func() { c.cancel(errCancelled) })
+	}
+}
+
+// begin puts the call among those in flight, and words it for the server.
+func (c *call) begin() {
+	s, r := c.server, c.request
+	token := r.meta.Get("progressToken")
+	s.mu.Lock()
+	c.agentProgress = token.Clone()
+	if c.progress = c.agentProgress; token.IsSet() && s.callWithProgress(token) != nil {
+		c.progress = jsonrpc.Quote(rand.Text())
+	}
+	s.calls = append(s.calls, c)
+	s.mu.Unlock()
+
+	c.upstream = upstream.Request{Method: r.Method, Params: r.Params, Name: r.name, Owner: c}
+	if token != nil && !token.Same(c.progress) {
+		c.upstream.Params = r.Params.With("_meta", r.meta.With("progressToken", c.progress))
+	}
+	c.translate()
+}
+
+func (s *server) callWithProgress(token jsonrpc.Value) *call {
+	for _, c := range s.calls {
+		if c.progress.Same(token) {
+			return c
+		}
+	}
+	return nil
+}
+
+// translate changes in the request only what the server's generation and the registration require.
+func (c *call) translate() {
+	s, r, out := c.server, c.request, &c.upstream
+	if c.tool != nil && !c.tool.sentName.Is(r.name) {
+		out.Params, out.Name = out.Params.With("name", c.tool.sentName), c.tool.sentName.Text()
+	}
+	if r.Params.Get("task") != nil {
+		out.Params = out.Params.Without("task") // as a server without tasks would ignore it
+	}
+	if responses := r.Params.Get("inputResponses"); responses != nil {
+		out.Params = out.Params.With("inputResponses", s.withOwnRoots(responses))
+	}
+	switch {
+	case s.modern && r.modern:
+		if capabilities := withoutTasks(r.capabilities()); len(capabilities) != len(r.capabilities()) {
+			meta := out.Params.Get("_meta").With(mcp.MetaKeyClientCapabilities, capabilities)
+			out.Params = out.Params.With("_meta", meta)
+		}
+	case s.modern:
+		capabilities := withoutTasks(r.capabilities()).Without("roots")
+		if len(s.Roots) > 0 {
+			capabilities = capabilities.With("roots", emptyObject)
+		}
+		out.Params = upstream.Stamp(out.Params, capabilities, r.session.clientInfo(), r.level())
+	case r.modern:
+		out.Params = upstream.WithoutMeta(out.Params,
+			mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientCapabilities, mcp.MetaKeyClientInfo, mcp.MetaKeyLogLevel)
+	}
+	if s.modern {
+		out.Headers = c.tool.headers(r)
+	}
+}
+
+// run has the server answer the call, records the outcome, and returns the response for the agent.
+func (c *call) run() response {
+	s, r := c.server, c.request
+	if level := r.level(); r.modern && rank(level) >= 0 && (s.client.Level() == "" || rank(level) < rank(s.client.Level())) {
+		_ = s.client.SetLevel(c.ctx, level) // the call is worth making without its log
+	}
+	reply, err := s.client.Call(c.ctx, &c.upstream)
+	if s.modern && !r.modern && err == nil {
+		reply, err = c.supplyInput(reply)
+	}
+	answer, outcome := c.respond(reply, err)
+	s.recordEnd(c.pass, outcome, answer)
+
+	s.mu.Lock()
+	at := slices.Index(s.calls, c)
+	s.calls = slices.Delete(s.calls, at, at+1)
+	s.dropQuestions(func(q *question) bool { return q.call == c && q.certain })
+	s.mu.Unlock()
+	c.cancel(nil)
+
+	if outcome == calls.Cancelled && r.streams && !r.modern {
+		r.x.Stream()
+		return response{status: http.StatusOK} // a cancelled request gets no response
+	}
+	return answer
+}
+
+func (c *call) respond(reply *upstream.Reply, err error) (response, calls.Outcome) {
+	s := c.server
+	if err != nil {
+		outcome, what := calls.Failed, "the call failed"
+		if errors.Is(context.Cause(c.ctx), errCancelled) {
+			outcome = calls.Cancelled
+		} else if _, unknown := errors.AsType[upstream.UnknownError](err); unknown {
+			outcome, what = calls.Unknown, "the outcome is unknown, as the call may have run"
+		}
+		return failure(http.StatusOK, jsonrpc.InternalError, "%s: %s: %s", s.Name, what, s.config.Masker.String(err.Error())), outcome
+	}
+	answer := response{status: http.StatusOK, reply: reply}
+	if reply.Error != nil {
+		answer.fault = s.config.Masker.JSON(reply.Error)
+		return answer, calls.Failed
+	}
+	answer.result = s.config.Masker.JSON(reply.Result)
+	if s.modern && !c.request.modern {
+		answer.result = resultForLegacy(answer.result)
+	}
+	if c.request.Method == callMethod && reply.Result.Get("isError").IsTrue() {
+		return answer, calls.Failed
+	}
+	return answer, calls.OK
+}
+
+// resultForLegacy removes from a modern result what a legacy client would reject or not know.
+func resultForLegacy(result jsonrpc.Value) jsonrpc.Value {
+	result = upstream.WithoutMeta(result.Without("resultType", "ttlMs", "cacheScope"), mcp.MetaKeyServerInfo)
+	if structured := result.Get("structuredContent"); structured != nil && !structured.IsObject() {
+		result = result.With("structuredContent", jsonrpc.Object("result", structured))
+	}
+	return result
+}
+
+// cancelCall acts on notifications/cancelled. Ids are the session's own, so it looks only there.
+func (s *server) cancelCall(notice *request) {
+	id := notice.Params.Get("requestId")
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.calls {
+		if c.request.session == notice.session && c.request.ID.Same(id) {
+			c.cancel(errCancelled)
+		}
+	}
+}
+
+// rank orders logging levels. It is -1 for anything else.
+func rank(level string) int { return slices.Index(upstream.Levels, level) }

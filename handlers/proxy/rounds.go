@@ -1,0 +1,157 @@
+package proxy
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/toolcrib/toolcrib/infra/jsonrpc"
+	"github.com/toolcrib/toolcrib/infra/upstream"
+)
+
+// A legacy server asks for input with a request of its own, while the call stays open. A modern
+// one ends the call with input_required, and the client sends it again with the answers.
+// This file turns each way into the other.
+
+const (
+	inputRequired = "input_required"
+	maxRounds     = 32
+	// pollPause is the wait before a retry when the server has asked nothing, and only wants more time.
+	pollPause = 250 * time.Millisecond
+)
+
+// supplyInput retries a legacy agent's call for as long as a modern server asks for input.
+func (c *call) supplyInput(reply *upstream.Reply) (*upstream.Reply, error) {
+	first := c.upstream.Params.Without("inputResponses", "requestState")
+	for round := 0; reply.Result.Get("resultType").Is(inputRequired); round++ {
+		if round == maxRounds {
+			return nil, fmt.Errorf("the server still asks for input after %d rounds", maxRounds)
+		}
+		responses, err := c.gatherInput(reply.Result.Get("inputRequests"))
+		if err != nil {
+			return nil, err
+		}
+		retry := c.upstream
+		if retry.Params = first; responses != nil {
+			retry.Params = first.With("inputResponses", responses)
+		} else {
+			time.Sleep(pollPause)
+		}
+		if state := reply.Result.Get("requestState"); state != nil {
+			retry.Params = retry.Params.With("requestState", state)
+		}
+		reply.Release()
+		if reply, err = c.server.client.Call(c.ctx, &retry); err != nil {
+			return nil, err
+		}
+	}
+	return reply, nil
+}
+
+func (c *call) gatherInput(requests jsonrpc.Value) (responses jsonrpc.Value, err error) {
+	for key, request := range requests.Members() {
+		request = c.server.config.Masker.JSON(request)
+		m := &jsonrpc.Message{Method: request.Get("method").Text(), Params: request.Get("params")}
+		result, fault, err := c.askAndWait(m)
+		if err != nil {
+			return nil, err
+		}
+		if fault != nil {
+			return nil, fmt.Errorf("the server needs an answer to %.60s: %s", m.Method, fault.Get("message").Text())
+		}
+		responses = responses.With(key.Text(), result)
+	}
+	return responses, nil
+}
+
+// withOwnRoots replaces, among a modern agent's answers, any that a server could read as its roots.
+func (s *server) withOwnRoots(responses jsonrpc.Value) jsonrpc.Value {
+	if !responses.IsObject() {
+		return responses
+	}
+	out := jsonrpc.Value{'{'}
+	for key, answer := range responses.Members() {
+		if _, found := answer.Lookalike("roots"); found || answer.Get("roots") != nil {
+			answer = s.roots()
+		}
+		out = fmt.Appendf(out, "%s:%s,", key, answer)
+	}
+	return append(bytes.TrimSuffix(out, []byte(",")), '}')
+}
+
+// detached is a modern agent's call to a legacy server. It runs apart from its exchange, so
+// that the exchange can end with input_required and a retry can pick the same call up again.
+type detached struct {
+	asked chan struct{} // a question may be waiting
+	done  chan response
+}
+
+func (d *detached) wake() {
+	select {
+	case d.asked <- struct{}{}:
+	default:
+	}
+}
+
+func (c *call) detach() response {
+	r := c.request
+	kept := *r
+	kept.ID, kept.Params, kept.text = r.ID.Clone(), r.Params.Clone(), nil
+	kept.meta = kept.Params.Get("_meta")
+	c.request, c.detached = &kept, &detached{asked: make(chan struct{}, 1), done: make(chan response, 1)}
+	c.attach(r)
+	c.begin()
+	c.server.tasks.Go(func() { c.detached.done <- c.run() })
+	return c.attend()
+}
+
+// inputKey names the one request in each input_required that the proxy makes.
+const inputKey = "input"
+
+// attend waits for the call's response, or for a question to put to the agent first.
+func (c *call) attend() response {
+	for s := c.server; ; {
+		s.mu.Lock()
+		q := s.questionOn(c)
+		s.mu.Unlock()
+		if q != nil {
+			c.stream.Store(nil)
+			request := jsonrpc.Object("method", jsonrpc.Quote(q.Method)).With("params", q.Params.Or("{}"))
+			return success(jsonrpc.Object("resultType", jsonrpc.Quote(inputRequired)).
+				With("inputRequests", jsonrpc.Object(inputKey, request)).With("requestState", q.ID))
+		}
+		select {
+		case reply := <-c.detached.done:
+			return reply
+		case <-c.detached.asked:
+		}
+	}
+}
+
+// resume picks up the call that a retry belongs to. The call is never sent again: a state that
+// is not known, has been used, or comes with other arguments is refused.
+func (s *server) resume(r *request) response {
+	state, answer := r.Params.Get("requestState"), r.Params.Get("inputResponses", inputKey)
+	q := s.removeQuestion(func(q *question) bool { return q.ID.Same(state) && q.stream == nil && q.call.isRetriedBy(r) })
+	if q == nil {
+		return s.deny(r, failure(http.StatusOK, jsonrpc.InvalidParams, "the requestState is unknown, used up, expired or another call's"))
+	}
+	c := q.call
+	s.mu.Lock()
+	c.agentProgress = r.meta.Get("progressToken").Clone()
+	if !answer.IsObject() {
+		s.questions = append(s.questions, q) // it is asked again
+	}
+	s.mu.Unlock()
+	c.attach(r)
+	if answer.IsObject() {
+		q.answer(answer, nil)
+	}
+	return c.attend()
+}
+
+func (c *call) isRetriedBy(r *request) bool {
+	arguments := func(r *request) jsonrpc.Value { return r.Params.Get("arguments").Or("{}").Canonical() }
+	return c.request.Method == r.Method && c.request.name == r.name && bytes.Equal(arguments(c.request), arguments(r))
+}

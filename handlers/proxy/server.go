@@ -1,0 +1,166 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/toolcrib/toolcrib/domain/run"
+	"github.com/toolcrib/toolcrib/infra/jsonrpc"
+	"github.com/toolcrib/toolcrib/infra/upstream"
+)
+
+var errClosed = errors.New("the attempt is over")
+
+// server is one registration while its attempt lasts.
+type server struct {
+	Server
+	config *Config
+	client *upstream.Client
+	modern bool // the generation that the server is spoken to in
+
+	ctx   context.Context //nolint:containedctx // ends when the server fails to start, is cut, or the proxy closes
+	end   context.CancelCauseFunc
+	tasks sync.WaitGroup // started only by handlers and by the client, which Close waits for first
+
+	catalog        atomic.Pointer[catalog]
+	changes        atomic.Int64  // how often the tools may have changed
+	listing        chan struct{} // held while they are fetched
+	listed, called atomic.Bool
+
+	mu        sync.Mutex
+	calls     []*call // in flight, the oldest first
+	sessions  map[string]*session
+	listeners []*listener
+	questions []*question
+	started   bool
+	warnings  []string
+}
+
+func newServer(config *Config, registered Server) *server {
+	s := &server{Server: registered, config: config, listing: make(chan struct{}, 1), sessions: map[string]*session{}}
+	s.ctx, s.end = context.WithCancelCause(context.Background())
+	s.catalog.Store(new(catalog))
+	s.client = upstream.New(upstream.Config{
+		Access: s.Access, Launch: s.Launch, InProcess: s.InProcess, Dial: config.Dial,
+		Tokens: s.Tokens, TokenEnv: s.TokenEnv, Masker: config.Masker,
+		Protocol: s.Protocol, Capabilities: s.ownCapabilities(), StartTimeout: s.startTimeout(),
+		Receive: s.receive, Renewed: s.recheckTools, Warn: s.warn,
+	})
+	return s
+}
+
+// startTimeout follows --timeout within bounds, since that is meant for calls.
+func (s *server) startTimeout() time.Duration {
+	if s.Timeout == 0 {
+		return 30 * time.Second
+	}
+	return min(max(time.Duration(s.Timeout), 5*time.Second), 2*time.Minute)
+}
+
+// ownCapabilities is what a server is told before there is an agent to ask.
+func (s *server) ownCapabilities() jsonrpc.Value {
+	capabilities := jsonrpc.Value(`{"elicitation":{"form":{},"url":{}},"sampling":{}}`)
+	if len(s.Roots) > 0 {
+		capabilities = capabilities.With("roots", jsonrpc.Value("{}"))
+	}
+	return capabilities
+}
+
+// roots is the answer to roots/list. It is never the agent's, which could name any folder.
+func (s *server) roots() jsonrpc.Value {
+	roots := make([]jsonrpc.Value, len(s.Roots))
+	for i, path := range s.Roots {
+		uri := url.URL{Scheme: "file", Path: path}
+		roots[i] = jsonrpc.Object("uri", jsonrpc.Quote(uri.String())).With("name", jsonrpc.Quote(filepath.Base(path)))
+	}
+	return jsonrpc.Object("roots", jsonrpc.Array(roots...))
+}
+
+// start connects to the server and lists its tools.
+func (s *server) start(ctx context.Context) run.ServerReport {
+	ctx, cancel := context.WithTimeoutCause(ctx, s.startTimeout(),
+		fmt.Errorf("no answer within %s; --timeout gives a slow server longer", s.startTimeout()))
+	defer cancel()
+	report := run.ServerReport{Name: s.Name}
+	if err := s.connect(ctx); err != nil {
+		report.Stage, report.Reason = "list", s.stored(err.Error())
+		if failure, ok := errors.AsType[upstream.StartError](err); ok {
+			report.Stage = failure.Stage
+		}
+		s.end(errors.New(report.Reason))
+		s.client.Close()
+	} else {
+		report.Protocol = s.client.Info().Protocol
+		s.describe(&report)
+	}
+	if report.Reason != "" || s.config.Probe {
+		report.Stderr = s.stored(s.client.Stderr())
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.started, report.Warnings = true, slices.Clone(s.warnings)
+	return report
+}
+
+func (s *server) connect(ctx context.Context) error {
+	if s.Access.Withheld != "" {
+		return upstream.StartError{Stage: "credentials", Err: errors.New(s.Access.Withheld)}
+	}
+	if err := s.client.Connect(ctx); err != nil {
+		return err
+	}
+	s.modern = s.client.Info().Modern()
+	return s.refreshTools(ctx)
+}
+
+// maxWarnings bounds what one server can put on the timeline.
+const maxWarnings = 20
+
+// warn tells a person of something, once.
+func (s *server) warn(warning string) {
+	warning = s.stored(warning)
+	s.mu.Lock()
+	fresh := len(s.warnings) < maxWarnings && !slices.Contains(s.warnings, warning)
+	if fresh {
+		s.warnings = append(s.warnings, warning)
+	}
+	started := s.started
+	s.mu.Unlock()
+	if fresh && started {
+		s.config.News(run.Report{Warnings: []string{"server " + s.Name + ": " + warning}})
+	}
+}
+
+// stored masks a text that will be kept or logged.
+func (s *server) stored(text string) string {
+	return s.config.AgentMasker.String(s.config.Masker.String(text))
+}
+
+func (s *server) cut(reason string) {
+	if s.ctx.Err() != nil {
+		return
+	}
+	s.end(errors.New(reason))
+	s.broadcast(&jsonrpc.Message{Method: toolsChanged}, nil)
+	s.config.News(run.Report{Servers: []run.ServerReport{{Name: s.Name, Reason: reason}}})
+	s.client.Close()
+}
+
+// expire ends the calls that have run out of time. One ticker does this, to spare each call a timer.
+func (s *server) expire(now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.calls {
+		if now.Sub(c.started) > s.CallTimeout() {
+			c.cancel(fmt.Errorf("no reply within the timeout of %s", s.CallTimeout()))
+		}
+	}
+	s.dropQuestions(func(q *question) bool { return now.Sub(q.asked) > s.CallTimeout() })
+}

@@ -1,0 +1,213 @@
+package proxy
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolcrib/toolcrib/infra/http1"
+	"github.com/toolcrib/toolcrib/infra/jsonrpc"
+	"github.com/toolcrib/toolcrib/infra/upstream"
+)
+
+const (
+	// Past maxSessions, the one that was used longest ago is forgotten.
+	maxSessions      = 1000
+	maxSubscriptions = 1000
+	maxHelloBytes    = 16 << 10
+)
+
+// session is what a legacy agent has said in its handshake, and asked for since.
+type session struct {
+	id                 string
+	capabilities, info jsonrpc.Value
+	logLevel           atomic.Pointer[string]
+
+	// Guarded by the server's mutex.
+	used   time.Time
+	uris   []string
+	missed []string // the lists that changed while it had no stream
+}
+
+func (se *session) level() string {
+	if level := se.logLevel.Load(); level != nil {
+		return *level
+	}
+	return ""
+}
+
+func (se *session) clientInfo() jsonrpc.Value {
+	if se == nil {
+		return nil
+	}
+	return se.info
+}
+
+func (s *server) openSession(params jsonrpc.Value) *session {
+	se := &session{id: rand.Text(), used: time.Now()}
+	if len(params) <= maxHelloBytes {
+		se.capabilities, se.info = params.Get("capabilities").Clone(), params.Get("clientInfo").Clone()
+	}
+	s.mu.Lock()
+	var oldest *session
+	if len(s.sessions) >= maxSessions {
+		for _, other := range s.sessions {
+			if oldest == nil || other.used.Before(oldest.used) {
+				oldest = other
+			}
+		}
+	}
+	s.sessions[se.id] = se
+	s.mu.Unlock()
+	if oldest != nil {
+		s.closeSession(oldest)
+	}
+	return se
+}
+
+// findSession returns the session that an exchange names. Naming none is allowed, as simple clients keep none.
+func (s *server) findSession(x *http1.Exchange) (*session, *response) {
+	id := x.Header.Get(mcp.HeaderSessionID)
+	if id == "" {
+		return nil, nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	se := s.sessions[id]
+	if se == nil {
+		return nil, refusal(http.StatusNotFound, jsonrpc.InvalidRequest, "the session is not known: send initialize again")
+	}
+	se.used = time.Now()
+	return se, nil
+}
+
+func (s *server) joinSession(r *request) (refused *response) {
+	if !r.modern && r.Method != "initialize" {
+		r.session, refused = s.findSession(r.x)
+	}
+	return refused
+}
+
+// requireSession is for GET and DELETE, which mean nothing without one. If it returns nil, it has replied.
+func (s *server) requireSession(x *http1.Exchange) *session {
+	se, refused := s.findSession(x)
+	switch {
+	case refused != nil:
+		refused.send(x, nil)
+	case se == nil:
+		refuseMethod(x)
+	}
+	return se
+}
+
+func (s *server) delete(x *http1.Exchange) {
+	if se := s.requireSession(x); se != nil {
+		s.closeSession(se)
+		x.Reply(http.StatusOK)
+	}
+}
+
+func (s *server) closeSession(se *session) {
+	s.mu.Lock()
+	delete(s.sessions, se.id)
+	uris := se.uris
+	se.uris = nil
+	for _, l := range s.listeners {
+		if l.session == se {
+			l.stop()
+		}
+	}
+	for _, c := range s.calls {
+		if c.request.session == se {
+			c.cancel(errCancelled)
+		}
+	}
+	s.mu.Unlock()
+	s.unsubscribe(uris)
+}
+
+// errand bounds something that the proxy asks of the server on the agent's behalf.
+func (s *server) errand() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(s.ctx, s.startTimeout())
+}
+
+// errandResponse turns an errand's outcome into an empty result, or the server's own error.
+func (s *server) errandResponse(err error) response {
+	if refused, ok := errors.AsType[upstream.RPCError](err); ok {
+		return response{status: http.StatusOK, fault: s.config.Masker.JSON(refused.Value)}
+	}
+	if err != nil {
+		return failure(http.StatusOK, jsonrpc.InternalError, "%s: %s", s.Name, s.config.Masker.String(err.Error()))
+	}
+	return success(emptyObject)
+}
+
+func (s *server) setLevel(r *request) response {
+	level := r.Params.Get("level").Text()
+	if rank(level) < 0 {
+		return failure(http.StatusOK, jsonrpc.InvalidParams, "the level must be one of %v", upstream.Levels)
+	}
+	if r.session != nil {
+		r.session.logLevel.Store(new(level))
+	}
+	// The server has one level for all sessions, so it gets the lowest, and each is filtered here.
+	s.mu.Lock()
+	for _, se := range s.sessions {
+		if se.level() != "" && rank(se.level()) < rank(level) {
+			level = se.level()
+		}
+	}
+	s.mu.Unlock()
+	ctx, cancel := s.errand()
+	defer cancel()
+	return s.errandResponse(s.client.SetLevel(ctx, level))
+}
+
+// subscribe serves resources/subscribe and resources/unsubscribe.
+func (s *server) subscribe(r *request) response {
+	if _, refused := s.admit(r); refused != nil {
+		return *refused
+	}
+	se, uri := r.session, r.Params.Get("uri").Text()
+	if se == nil || uri == "" {
+		return failure(http.StatusOK, jsonrpc.InvalidParams, "%s needs a session and a uri", r.Method)
+	}
+	s.mu.Lock()
+	had, full := slices.Contains(se.uris, uri), len(se.uris) >= maxSubscriptions
+	if r.Method == "resources/unsubscribe" {
+		se.uris = slices.DeleteFunc(se.uris, func(other string) bool { return other == uri })
+	}
+	s.mu.Unlock()
+
+	ctx, cancel := s.errand()
+	defer cancel()
+	var err error
+	switch {
+	case r.Method == "resources/unsubscribe" && had:
+		err = s.client.Unsubscribe(ctx, uri)
+	case r.Method == "resources/unsubscribe" || had:
+	case full:
+		err = errors.New("the session has too many subscriptions")
+	default:
+		if err = s.client.Subscribe(ctx, uri); err == nil {
+			s.mu.Lock()
+			se.uris = append(se.uris, uri)
+			s.mu.Unlock()
+		}
+	}
+	return s.errandResponse(err)
+}
+
+func (s *server) unsubscribe(uris []string) {
+	ctx, cancel := s.errand()
+	defer cancel()
+	for _, uri := range uris {
+		_ = s.client.Unsubscribe(ctx, uri) // at worst, news keeps coming that nobody is given
+	}
+}

@@ -1,0 +1,91 @@
+package proxy
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"net/http"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolcrib/toolcrib/domain/credential"
+	"github.com/toolcrib/toolcrib/domain/run"
+	"github.com/toolcrib/toolcrib/infra/jsonrpc"
+)
+
+// tool is one of a server's tools.
+type tool struct {
+	run.Tool
+	definition jsonrpc.Value // masked, as its Name is
+	sentName   jsonrpc.Value // as the server wrote it
+	alias      string        // what the agent calls it, if that is not its name
+
+	// mirrored is set if the schema has arguments copied into headers.
+	mirrored *mcp.Tool
+	bindings []mcp.ParamHeaderBinding
+}
+
+func (s *server) newTool(definition jsonrpc.Value) (*tool, error) {
+	t := &tool{sentName: definition.Get("name").Clone(), definition: jsonrpc.Value(s.config.Masker.JSON(definition)).Clone()}
+	t.Name = t.definition.Get("name").Text()
+	// One such definition would make a client reject the whole list, or read another tool than the one judged here.
+	if _, ambiguous := t.definition.Lookalike("name"); t.Name == "" || ambiguous || !t.definition.Strict() {
+		return nil, fmt.Errorf("the tool %.80q is left out, as its definition has no name or is not sound JSON", t.Name)
+	}
+	digest := sha256.Sum256(t.definition.Canonical())
+	t.Digest = "sha256:" + hex.EncodeToString(digest[:])
+	t.Allowed, t.Withheld = s.Allows(t.sentName.Text()), s.Withholds(t.Name, t.Digest)
+
+	schema := t.definition.Get("inputSchema")
+	t.Problem = schemaProblem(schema)
+	if mirrors(schema) {
+		t.mirrored = &mcp.Tool{Name: t.Name, RawInputSchema: []byte(schema)}
+		if err := mcp.ValidateParamHeaderAnnotations(t.mirrored); err != nil {
+			t.Problem = err.Error()
+		} else {
+			t.bindings = mcp.ExtractParamHeaderBindings(t.mirrored)
+		}
+	}
+	return t, nil
+}
+
+// listed returns the definition that the agent gets.
+func (t *tool) listed(modern bool) jsonrpc.Value {
+	definition := t.definition
+	if t.alias != "" {
+		definition = definition.With("name", jsonrpc.Quote(t.alias))
+	}
+	// A legacy client rejects the whole list over an output that is not an object.
+	if output := definition.Get("outputSchema"); !modern && output != nil && !output.Get("type").Is("object") {
+		definition = definition.Without("outputSchema")
+	}
+	return definition
+}
+
+// checkHeaders refuses a modern call whose mirrored arguments disagree with its body. T may be nil.
+func (t *tool) checkHeaders(r *request) *response {
+	if t == nil || t.bindings == nil || !r.modern {
+		return nil
+	}
+	lookup := func(name string) (string, bool) { return r.x.Header.Get(name), r.x.Header.Values(name) != nil }
+	if err := mcp.ValidateParamHeadersWithBindings(lookup, t.bindings, []byte(r.Params)); err != nil {
+		return refusal(http.StatusBadRequest, jsonrpc.HeaderMismatch, "%v", err)
+	}
+	return nil
+}
+
+// headers returns the mirrored arguments for a modern server: the agent's own, or else ones made here. T may be nil.
+func (t *tool) headers(r *request) (headers []credential.Pair) {
+	all := r.paramHeaders
+	if !r.modern {
+		if t == nil || t.bindings == nil {
+			return nil
+		}
+		all = maps.All(mcp.GenerateParamHeaders(t.mirrored, []byte(r.Params)))
+	}
+	for name, value := range all {
+		headers = append(headers, credential.Pair{Name: name, Value: value})
+	}
+	return headers
+}

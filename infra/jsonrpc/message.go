@@ -1,0 +1,108 @@
+// Package jsonrpc reads and writes JSON-RPC messages without decoding what they carry.
+//
+// Decoding into types loses big integers, unknown fields and time. So a message's parts stay the
+// bytes that their sender wrote, and only the envelope around them is written anew.
+package jsonrpc
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// MaxMessageBytes bounds one message, in either direction.
+const MaxMessageBytes = 64 << 20
+
+// Message is a request, a notification or a response. Its values lie in the text that it was parsed from.
+type Message struct {
+	ID     Value
+	Method string
+	Params Value
+	Result Value
+	Error  Value
+}
+
+// Parse splits a message into its parts. If text is not one, the parts that could be read are still there.
+func Parse(text []byte) (m Message, ok bool) {
+	whole := Trim(text).walk(func(key, value Value) bool {
+		switch string(key.text()) {
+		case "id":
+			m.ID = value
+		case "method":
+			m.Method = value.Text()
+		case "params":
+			m.Params = value
+		case "result":
+			m.Result = value
+		case "error":
+			m.Error = value
+		}
+		return true
+	})
+	// Some servers write both members, with null for the one that does not apply.
+	if m.Error.IsSet() {
+		m.Result = nil
+	} else {
+		m.Error = nil
+	}
+	return m, whole && (m.Method != "" || m.ID != nil && m.Result != nil || m.Error.Get("code") != nil || m.ID.IsSet() && m.Error != nil)
+}
+
+// IsRequest reports whether the message awaits a response.
+func (m *Message) IsRequest() bool { return m.Method != "" && m.ID != nil }
+
+// Head appends the start of the message to out, and returns the payload that follows it.
+// A closing brace completes the message.
+func (m *Message) Head(out []byte) (head []byte, payload Value) {
+	out = append(out, `{"jsonrpc":"2.0"`...)
+	if m.ID != nil {
+		out = append(append(out, `,"id":`...), m.ID...)
+	}
+	switch {
+	case m.Method != "":
+		out, _ = jsontext.AppendQuote(append(out, `,"method":`...), m.Method) // as in Quote
+		if m.Params == nil {
+			return out, nil
+		}
+		return append(out, `,"params":`...), m.Params
+	case m.Error != nil:
+		return append(out, `,"error":`...), m.Error
+	}
+	return append(out, `,"result":`...), m.Result
+}
+
+// Append appends the message to out.
+func (m *Message) Append(out []byte) []byte {
+	out, payload := m.Head(out)
+	return append(append(out, payload...), '}')
+}
+
+// The error codes of JSON-RPC, and those that MCP adds.
+const (
+	ParseError     = -32700
+	InvalidRequest = -32600
+	MethodNotFound = -32601
+	InvalidParams  = -32602
+	InternalError  = -32603
+
+	ResourceNotFound   = -32002 // before 2026-07-28
+	URLElicitation     = -32042 // before 2026-07-28
+	HeaderMismatch     = -32020
+	MissingCapability  = -32021
+	UnsupportedVersion = -32022
+)
+
+// Errorf builds the error member of a response.
+func Errorf(code int, format string, args ...any) Value {
+	return Object("code", Int(int64(code))).With("message", Quote(fmt.Sprintf(format, args...)))
+}
+
+// Code returns an error's code, or 0.
+func (v Value) Code() int {
+	code, _ := strconv.Atoi(string(v.Get("code")))
+	return code
+}
+
+// Int returns n as a JSON number.
+func Int(n int64) Value { return strconv.AppendInt(nil, n, 10) }

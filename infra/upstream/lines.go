@@ -1,0 +1,93 @@
+package upstream
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"regexp"
+	"slices"
+
+	"github.com/toolcrib/toolcrib/infra/jsonrpc"
+)
+
+// maxLineBytes is where a line is taken to be endless. The process is then stopped.
+const maxLineBytes = 8 * jsonrpc.MaxMessageBytes
+
+// read passes on the lines of stdout until it ends. It returns an error only if the process must be stopped.
+func (p *process) read() error {
+	in := bufio.NewReaderSize(p.stdout.r, 64<<10)
+	noise := p.session.client.config.Masker.Writer(stray{p.session.client.output})
+	defer func() { _ = noise.Flush() }()
+	for r := newReply(); ; {
+		part, err := in.ReadSlice('\n')
+		r.text = appendDoubling(r.text, part)
+		more := errors.Is(err, bufio.ErrBufferFull)
+		switch {
+		case len(r.text) > jsonrpc.MaxMessageBytes+1:
+			if err := p.skipLine(in, r.text, more); err != nil {
+				return err
+			}
+			r = newReply()
+		case more:
+		case p.session.receive(r, nil):
+			r = newReply()
+		default:
+			_, _ = noise.Write(p.salvage(r.text))
+			r.text = r.text[:0]
+		}
+		if err != nil && !more {
+			return nil
+		}
+	}
+}
+
+// appendDoubling is append with fewer copies of a large text, and no more room than a message may take.
+func appendDoubling(text, part []byte) []byte {
+	if len(part) > cap(text)-len(text) {
+		text = slices.Grow(text, max(len(part), min(len(text), jsonrpc.MaxMessageBytes+len(part)-len(text))))
+	}
+	return append(text, part...)
+}
+
+// salvage delivers a response that follows a prompt or a progress bar on its line. It returns the noise.
+func (p *process) salvage(line []byte) []byte {
+	at := bytes.IndexByte(line, '{')
+	if at <= 0 {
+		return line
+	}
+	if m, ok := jsonrpc.Parse(line[at:]); !ok || m.Method != "" || numberOf(m.ID) == 0 {
+		return line
+	}
+	p.session.receive(&Reply{text: bytes.Clone(line[at:])}, nil)
+	return append(line[:at], '\n')
+}
+
+// skipLine fails the one request whose response is too large, and reads past that.
+func (p *process) skipLine(in *bufio.Reader, head []byte, more bool) error {
+	fail := func(id jsonrpc.Value) {
+		if out := p.session.take(numberOf(id)); out != nil {
+			out.finish(nil, errTooLarge)
+		}
+	}
+	start, _ := jsonrpc.Parse(head)
+	isResponse := start.Method == ""
+	if isResponse {
+		fail(start.ID)
+	}
+	// Otherwise the id comes after the result, at the very end.
+	const endBytes = 100
+	end := bytes.Clone(head[len(head)-endBytes:])
+	for size := len(head); more; {
+		part, err := in.ReadSlice('\n')
+		if size += len(part); size > maxLineBytes {
+			return errTooLarge
+		}
+		end = append(end[len(end)-endBytes:], part[max(len(part)-endBytes, 0):]...)
+		more = errors.Is(err, bufio.ErrBufferFull)
+	}
+	lastID := regexp.MustCompile(`"id"\s*:\s*("?\d+"?)\s*(,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?}\s*$`)
+	if found := lastID.FindSubmatch(end); isResponse && found != nil {
+		fail(found[1])
+	}
+	return nil
+}
