@@ -21,6 +21,10 @@ type named struct {
 	Name string `path:"name"`
 }
 
+type serverList struct {
+	Name string `query:"name" doc:"Only the registrations of this name."`
+}
+
 type selected struct {
 	Name string `path:"name"`
 	Role string `query:"role" doc:"Picks one of several registrations of the name."`
@@ -39,8 +43,12 @@ func init() { subjects = append(subjects, registryRoutes) }
 func registryRoutes(s *server) {
 	views := s.Log.Views
 	answer(s, operation{route: "GET /v1/servers", level: access.Viewer, summary: "List the registrations"},
-		func(_ context.Context, caller access.Caller, _ *none) ([]registry.Registration, error) {
-			return active.Servers(views, caller.Tenant)
+		func(_ context.Context, caller access.Caller, in *serverList) ([]registry.Registration, error) {
+			if in.Name == "" {
+				return active.Servers(views, caller.Tenant)
+			}
+			entry, err := active.Entry(views, caller.Tenant, in.Name)
+			return append([]registry.Registration{}, entry.Registrations...), err
 		})
 	answer(s, operation{route: "GET /v1/servers/{name}", level: access.Viewer, summary: "Show one registration"},
 		func(_ context.Context, caller access.Caller, in *selected) (registry.Registration, error) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/toolcrib/toolcrib/domain/event"
@@ -111,4 +112,46 @@ func (a *app) send(ctx context.Context, command event.Command) (event.Outcome, e
 		return event.Outcome{}, err
 	}
 	return c.Send(ctx, "", command)
+}
+
+// change has a command applied, and says what was done, or that it was so already.
+func (a *app) change(ctx context.Context, command event.Command, done string, args ...any) error {
+	outcome, err := a.send(ctx, command)
+	switch {
+	case err != nil:
+	case len(outcome.Events) == 0:
+		a.notef("nothing to change")
+	default:
+		a.notef(done, args...)
+	}
+	return err
+}
+
+// route joins a path to names that a user typed.
+func route(base, name string, rest ...string) string {
+	if strings.Trim(name, ".") == "" { // such a name would change the path
+		name = "'" + name + "'"
+	}
+	return strings.Join(append([]string{base, url.PathEscape(name)}, rest...), "/")
+}
+
+// pages reads up to limit items of a list that is newest first, or all if limit is 0. If there
+// are more, it says so.
+func pages[T any](ctx context.Context, a *app, path string, query url.Values, limit int, position func(T) int64) (all []T, err error) {
+	for {
+		size := 1000
+		if limit > 0 {
+			size = min(size, limit+1-len(all))
+		}
+		query.Set("limit", strconv.Itoa(size))
+		page, err := get[[]T](ctx, a, path, query)
+		if all = append(all, page...); limit > 0 && len(all) > limit {
+			a.notef("these are the newest %d; --limit 0 gives all", limit)
+			return all[:limit], nil
+		}
+		if len(page) < size {
+			return all, err
+		}
+		query.Set("before", strconv.FormatInt(position(page[size-1]), 10))
+	}
 }

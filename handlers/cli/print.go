@@ -14,6 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"github.com/toolcrib/toolcrib/handlers/narrate"
 )
 
 // reading gives a command the flag --json, which sets a.json.
@@ -108,10 +110,12 @@ func when(t time.Time) string {
 	return t.Local().Format(time.DateTime)
 }
 
-// count writes "1 tool" or "3 tools".
-func count[N int | int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
+func count[N int | int64](n N, noun string) string { return narrate.Count(n, noun) }
+
+// shorten fits a text into a table's cell.
+func shorten(text string, width int) string {
+	if runes := []rune(text); len(runes) > width {
+		return string(runes[:width-1]) + "…"
 	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return text
 }

@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolcrib/toolcrib/domain/registry"
+)
+
+func init() {
+	register("agent", newAgentAddCommand, newAgentSetCommand, newAgentListCommand, newAgentShowCommand, newAgentRemoveCommand)
+}
+
+// addAgentFlags returns the function that edits an agent as the flags and the command say.
+func addAgentFlags(cmd *cobra.Command, env *namedFlags) func(agent *registry.Agent, command []string) error {
+	var given registry.Agent
+	flags := cmd.Flags()
+	flags.StringVar((*string)(&given.Runtime), "runtime", "", fmt.Sprintf("the agent's `CLI`, one of %v", registry.Runtimes))
+	flags.StringVar(&given.Role, "role", "", "the `ROLE` that it holds, which gives it that role's servers")
+	flags.StringVar(&given.Model, "model", "", "the `MODEL` that its runtime uses")
+	flags.StringArrayVar(&given.PassEnv, "pass-env", nil, "take the `VARS` (commas between) from the runner's environment")
+	flags.StringArrayVarP(&env.set, "env", "e", nil, "one of its own keys, as `'K=${secret:NAME}'`; it does see these")
+	return func(agent *registry.Agent, command []string) (err error) {
+		if flags.Changed("runtime") {
+			agent.Runtime, agent.Command = given.Runtime, nil
+		} else if len(command) > 0 {
+			agent.Runtime, agent.Model = "", ""
+		}
+		if len(command) > 0 {
+			if agent.Command, err = withFullPaths(command); err != nil {
+				return err
+			}
+		}
+		assign(flags, "role", &agent.Role, given.Role)
+		assign(flags, "model", &agent.Model, given.Model)
+		assign(flags, "pass-env", &agent.PassEnv, unlessNone(listOf(given.PassEnv)))
+		if agent.Env, err = env.env(agent.Env); err != nil {
+			return err
+		}
+		return agent.Check()
+	}
+}
+
+func newAgentAddCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "add NAME [flags] (--runtime CLI | -- COMMAND ARG...)",
+		Short: "Add an agent: a named runtime, or any program, which gets the prompt on stdin",
+		Example: `  toolcrib agent add coder --runtime claude --role backend --env 'ANTHROPIC_API_KEY=${secret:anthropic}'
+  toolcrib agent add nightly -- ./triage.sh`,
+		Args: nameAndCommand,
+	}
+	edit := addAgentFlags(cmd, &namedFlags{})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		agent := registry.Agent{Name: args[0]}
+		if err := edit(&agent, args[1:]); err != nil {
+			return err
+		}
+		return a.change(cmd.Context(), registry.AddAgent{Agent: agent}, "added the agent %s; give it work with 'toolcrib run start --agent %[1]s PROMPT'", agent.Name)
+	}
+	return cmd
+}
+
+func newAgentSetCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "set NAME [flags] [-- COMMAND ARG...]", Short: "Change what the flags name, from the next run on", Args: nameAndCommand}
+	var env namedFlags
+	edit := addAgentFlags(cmd, &env)
+	cmd.Flags().StringArrayVar(&env.unset, "unset-env", nil, "remove the variable `K`")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		agent, err := get[registry.Agent](cmd.Context(), a, route("/v1/agents", args[0]), nil)
+		if err != nil {
+			return err
+		}
+		if err := edit(&agent, args[1:]); err != nil {
+			return err
+		}
+		return a.change(cmd.Context(), registry.ChangeAgent{Agent: agent}, "changed the agent %s", agent.Name)
+	}
+	return cmd
+}
+
+func newAgentListCommand(a *app) *cobra.Command {
+	return a.reading(&cobra.Command{
+		Use: "list", Aliases: []string{"ls"}, Short: "List the agents", Args: takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			agents, err := get[[]registry.Agent](cmd.Context(), a, "/v1/agents", nil)
+			if err != nil {
+				return err
+			}
+			return printList(a, agents, "no agents yet: add one with 'toolcrib agent add'", "NAME\tROLE\tMODEL\tRUNS", func(g registry.Agent) []string {
+				return []string{g.Name, g.Role, g.Model, shorten(cmp.Or(string(g.Runtime), shellWords(g.Command)), 80)}
+			})
+		},
+	})
+}
+
+func newAgentShowCommand(a *app) *cobra.Command {
+	return a.reading(&cobra.Command{
+		Use: "show NAME", Short: "Show an agent", Args: takes("NAME"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			g, err := get[registry.Agent](cmd.Context(), a, route("/v1/agents", args[0]), nil)
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return printJSON(a, g)
+			}
+			rows := [][]string{
+				{"name", g.Name}, {"runtime", string(g.Runtime)}, {"command", shellWords(g.Command)},
+				{"role", g.Role}, {"model", g.Model}, {"pass-env", strings.Join(g.PassEnv, ",")},
+			}
+			for _, v := range g.Env {
+				rows = append(rows, []string{"env", v.Name + "=" + v.Text})
+			}
+			return a.fields(rows)
+		},
+	})
+}
+
+func newAgentRemoveCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "remove NAME", Aliases: []string{"rm"}, Short: "Remove an agent; the runs already dispatched keep it", Args: takes("NAME"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.change(cmd.Context(), registry.RemoveAgent{Name: args[0]}, "removed the agent %s", args[0])
+		},
+	}
+}

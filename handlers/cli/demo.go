@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/toolcrib/toolcrib/domain/run"
+	"github.com/toolcrib/toolcrib/handlers/client"
+	"github.com/toolcrib/toolcrib/handlers/demo"
+	"github.com/toolcrib/toolcrib/handlers/node"
+	"github.com/toolcrib/toolcrib/handlers/runner"
+	"github.com/toolcrib/toolcrib/infra/home"
+	"github.com/toolcrib/toolcrib/infra/sandbox"
+)
+
+func init() {
+	register("", newDemoCommand)
+	register("demo", newDemoServerCommand, newDemoAgentCommand)
+}
+
+func newDemoCommand(a *app) *cobra.Command {
+	cmd := &cobra.Command{Use: "demo", Short: "See the whole job, with a sample server and a scripted agent, in a throwaway home", Args: takes()}
+	once := cmd.Flags().Bool("once", false, "exit at the end, and do not keep the panel up")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		dir, err := os.MkdirTemp("", "toolcrib-demo-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		a.home = home.Home(dir)
+		ctx, stop := untilSignal(cmd.Context())
+		defer stop()
+		return a.demo(ctx, *once)
+	}
+	return cmd
+}
+
+func (a *app) demo(ctx context.Context, once bool) error {
+	settings := runner.Settings{Slots: runner.DefaultSlots, Unconfined: !sandbox.Detect().Usable()}
+	if settings.Unconfined {
+		a.notef("this system has no Landlock, so the demo runs without the sandbox")
+	}
+	ctx, finish := context.WithCancel(ctx)
+	defer finish()
+	group, ctx := errgroup.WithContext(ctx)
+	s := serving{node: node.Config{Home: a.home, Logger: zerolog.Nop()}, runner: &settings, ready: func(n *node.Node, url string) {
+		a.connected = client.New(n.AdminToken, client.At(url))
+		group.Go(func() error {
+			if once {
+				defer finish()
+			}
+			defer a.connected.Close()
+			return a.tour(ctx, once)
+		})
+	}}
+	group.Go(func() error { return s.run(ctx) })
+	return group.Wait()
+}
+
+const demoPrompt = `tracker get_ticket {"id":"T-7"}
+tracker get_account
+tracker delete_ticket {"id":"T-7"}`
+
+// tour runs the commands that a user would, and shows each.
+func (a *app) tour(ctx context.Context, once bool) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	const key = "demo"
+	id := run.ID("default", key)
+	for _, step := range []struct {
+		about, stdin string
+		args         []string
+	}{
+		{"Store a credential.", "trk_" + rand.Text(), []string{"secret", "set", "tracker-key"}},
+		{"Register a server that uses it, and allow only its reading tools.", "", []string{
+			"mcp", "add", "tracker", "--env", demo.KeyVariable + "=${secret:tracker-key}", "--allow", "get_*", "--", self, "demo", "server"}},
+		{"Register one that is broken.", "", []string{"mcp", "add", "wiki", "--", "wiki-server-that-is-not-installed"}},
+		{"Add an agent. This one is a script; yours would have --runtime claude, codex, ...", "", []string{"agent", "add", "scripted", "--", self, "demo", "agent"}},
+		{"It makes three calls. The second reply repeats the key, and the third tool is not allowed.", demoPrompt, []string{"run", "start", "--agent", "scripted", "--id", key, "-"}},
+		{"All of that is on the log.", "", []string{"run", "timeline", id}},
+		{"So is the usage.", "", []string{"mcp", "usage", "tracker"}},
+	} {
+		shown := slices.Clone(step.args)
+		if i := slices.Index(shown, self); i >= 0 {
+			shown[i] = "toolcrib"
+		}
+		fmt.Fprintf(a.stdout, "\n# %s\n$ toolcrib %s\n", step.about, shellWords(shown))
+		user := &app{home: a.home, connected: a.connected, stdin: strings.NewReader(step.stdin), stdout: a.stdout, stderr: a.stdout}
+		if user.run(step.args) != 0 {
+			return errors.New("the demo failed at the command above")
+		}
+	}
+	if !once {
+		fmt.Fprintf(a.stdout, "\nThe demo stays up until Ctrl-C. Try more in another terminal with TOOLCRIB_HOME=%s\n", shellWords([]string{string(a.home)}))
+		<-ctx.Done()
+	}
+	return nil
+}
+
+func newDemoServerCommand(*app) *cobra.Command {
+	return &cobra.Command{
+		Use: "server", Short: "Be the sample MCP server, on stdio", Args: takes(),
+		RunE: func(*cobra.Command, []string) error { return demo.Serve() },
+	}
+}
+
+func newDemoAgentCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "agent", Short: "Be the scripted agent: each line of stdin is a call, as SERVER TOOL [JSON]", Args: takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			prompt, err := readText(a.stdin, "the prompt", run.MaxPromptBytes)
+			if err != nil {
+				return err
+			}
+			return demo.Act(cmd.Context(), prompt, a.stdout)
+		},
+	}
+}

@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/segmentio/encoding/json"
+	"github.com/tidwall/gjson"
+
+	"github.com/toolcrib/toolcrib/domain/refuse"
+	"github.com/toolcrib/toolcrib/handlers/narrate"
+	"github.com/toolcrib/toolcrib/handlers/queries"
+)
+
+// eachLine passes each line of a reply in JSON Lines to visit, and closes it.
+func eachLine(reply io.ReadCloser, visit func(line []byte) error) error {
+	defer reply.Close()
+	for lines := bufio.NewReaderSize(reply, 64<<10); ; {
+		line, err := lines.ReadBytes('\n')
+		switch {
+		case errors.Is(err, io.EOF) && len(line) == 0:
+			return nil
+		case err != nil:
+			return refuse.Unavailable("the control plane's reply broke off: %v", err)
+		case bytes.HasPrefix(line, []byte(`{"problem":`)):
+			return errors.New(gjson.GetBytes(line, "problem.detail").Str)
+		}
+		if err := visit(line); err != nil {
+			return err
+		}
+	}
+}
+
+// events passes on the lines of the events that a query finds, and moves the query past them.
+func (a *app) events(ctx context.Context, query url.Values, visit func(line []byte) error) error {
+	c, err := a.client(ctx)
+	if err != nil {
+		return err
+	}
+	reply, err := c.Open(ctx, "/v1/events", query)
+	if err != nil {
+		return err
+	}
+	var last []byte
+	err = eachLine(reply, func(line []byte) error {
+		last = line
+		return visit(line)
+	})
+	if last != nil {
+		query.Set("after", strconv.FormatInt(gjson.GetBytes(last, "position").Int(), 10))
+	}
+	return err
+}
+
+// decoded adapts a visitor of events to their lines.
+func decoded(visit func(*queries.Event) error) func(line []byte) error {
+	return func(line []byte) error {
+		var e queries.Event
+		if err := json.Unmarshal(line, &e); err != nil {
+			return err
+		}
+		return visit(&e)
+	}
+}
+
+// eventPrinter prints events to out, as JSON Lines or in words. Lead gives what goes before the words.
+func (a *app) eventPrinter(out io.Writer, lead func(*queries.Event) string) func(line []byte) error {
+	if a.json {
+		return func(line []byte) error {
+			_, err := out.Write(line)
+			return err
+		}
+	}
+	return decoded(func(e *queries.Event) error {
+		_, err := fmt.Fprintln(out, oneLine(lead(e)+"  "+narrate.Event(e)))
+		return err
+	})
+}
+
+// outagePatience is how long a command that follows something waits for the control plane to come back.
+const outagePatience = time.Minute
+
+// keepAsking repeats step until it is done, also across a restart of the control plane.
+func (a *app) keepAsking(ctx context.Context, step func() (done bool, err error)) error {
+	var lost time.Time
+	for first := true; ; first = false {
+		done, err := step()
+		switch {
+		case err == nil && !done:
+			lost = time.Time{}
+			continue
+		case first || refuse.KindOf(err) != refuse.KindUnavailable || !lost.IsZero() && time.Since(lost) > outagePatience:
+			return err
+		case lost.IsZero():
+			lost = time.Now()
+			a.notef("%v; trying again for %s", err, outagePatience)
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolcrib/toolcrib/handlers/narrate"
+	"github.com/toolcrib/toolcrib/handlers/queries"
+	"github.com/toolcrib/toolcrib/projections/runs"
+)
+
+func init() { register("run", newRunListCommand, newRunShowCommand, newRunDiffCommand) }
+
+func newRunListCommand(a *app) *cobra.Command {
+	cmd := a.reading(&cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the runs, newest first", Args: takes()})
+	state, limit := cmd.Flags().String("state", "", "only those that are queued, running, succeeded, failed or cancelled"), a.addLimit(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		all, err := pages(cmd.Context(), a, "/v1/runs", url.Values{"state": {*state}}, limit(), func(r runs.Summary) int64 { return r.Position })
+		if err != nil {
+			return err
+		}
+		return printList(a, all, "no such runs yet: start one with 'toolcrib run start' or 'toolcrib exec'", "ID\tSTATE\tAGENT\tDISPATCHED\tTOOK\tREASON",
+			func(r runs.Summary) []string {
+				return []string{r.ID, string(r.State), agentOf(r), when(r.Dispatched), took(r.Dispatched, r.Ended), shorten(r.Reason, 60)}
+			})
+	}
+	return cmd
+}
+
+func agentOf(r runs.Summary) string {
+	if r.Exec {
+		return "exec " + r.Agent
+	}
+	return r.Agent
+}
+
+func took(from, to time.Time) string {
+	if to.IsZero() {
+		return ""
+	}
+	return narrate.Millis(to.Sub(from).Seconds() * 1000)
+}
+
+func newRunShowCommand(a *app) *cobra.Command {
+	return a.reading(&cobra.Command{
+		Use: "show ID", Short: "Show a run: its state, its attempts, and the servers, tools and secrets that it had", Args: takes("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error { return a.showRun(cmd.Context(), args[0]) },
+	})
+}
+
+func (a *app) showRun(ctx context.Context, id string) error {
+	r, err := get[queries.Run](ctx, a, route("/v1/runs", id), nil)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return printJSON(a, r)
+	}
+	rows := [][]string{
+		{"run", r.ID}, {"state", string(r.State)}, {"reason", r.Reason}, {"agent", agentOf(r.Summary)}, {"role", r.Spec.Agent.Role},
+		{"kind", string(r.Kind)}, {"pool", string(r.Pool)}, {"repo", strings.TrimSpace(r.Spec.Repo + " " + r.Spec.Ref)},
+		{"prompt", shorten(r.Prompt, 100)}, {"dispatched", when(r.Dispatched)}, {"took", took(r.Dispatched, r.Ended)},
+	}
+	if r.Spec.Untrusted {
+		rows = append(rows, []string{"untrusted", "yes"})
+	}
+	for _, try := range r.Attempts {
+		line := fmt.Sprintf("%s on %s (runner %s): %s", try.ID, cmp.Or(try.Host, "an unnamed host"), try.Runner, try.State)
+		if try.Unconfined {
+			line += ", without the sandbox"
+		}
+		rows = append(rows, []string{"attempt", strings.TrimSuffix(line+", "+try.Reason, ", ")})
+		for _, warning := range try.Warnings {
+			rows = append(rows, []string{"warning", warning})
+		}
+	}
+	if err := a.fields(rows); err != nil {
+		return err
+	}
+	for _, s := range r.Servers {
+		a.printf("")
+		a.printf("server %s (revision %d, scope: %s)", s.Name, s.Registration.Revision, s.Registration.Scope())
+		err := a.fields([][]string{
+			{"  target", s.Registration.Target()}, {"  allow", strings.Join(s.Registration.Allow, ",")}, {"  secrets", narrate.Secrets(s.Secrets)},
+			{"  tools", strings.TrimSuffix(fmt.Sprintf("%d: %s", s.Tools, strings.Join(s.ToolNames, ", ")), ": ")}, {"  reason", s.Reason},
+		})
+		if err != nil {
+			return err
+		}
+		a.printStderrTail(s.Stderr)
+	}
+	return nil
+}
+
+func newRunDiffCommand(a *app) *cobra.Command {
+	return a.reading(&cobra.Command{
+		Use:     "diff ID",
+		Short:   "Print what the agent changed, as a patch; ID may be an attempt's",
+		Example: "  toolcrib run diff 3f2a | git apply",
+		Args:    takes("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			c, err := a.client(cmd.Context())
+			if err != nil {
+				return err
+			}
+			reply, err := c.Open(cmd.Context(), route("/v1/runs", args[0], "diff"), nil)
+			if err != nil {
+				return err
+			}
+			defer reply.Close()
+			diff, err := io.ReadAll(reply)
+			switch {
+			case err != nil:
+			case a.json:
+				err = printJSON(a, struct {
+					Diff string `json:"diff"`
+				}{string(diff)})
+			case len(diff) == 0:
+				a.notef("the run has no diff")
+			case isTerminal(a.stdout):
+				_, err = io.WriteString(a.stdout, manyLines(string(diff)))
+			default:
+				_, err = a.stdout.Write(diff)
+			}
+			return err
+		},
+	})
+}

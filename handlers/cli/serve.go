@@ -1,0 +1,146 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/toolcrib/toolcrib/handlers/client"
+	"github.com/toolcrib/toolcrib/handlers/commands"
+	"github.com/toolcrib/toolcrib/handlers/node"
+	"github.com/toolcrib/toolcrib/handlers/runner"
+	"github.com/toolcrib/toolcrib/infra/home"
+)
+
+func init() { register("", newServeCommand) }
+
+// serving describes a control plane to run.
+type serving struct {
+	node   node.Config
+	listen listenFlags
+	runner *runner.Settings // nil for none
+	// ready is told once requests are answered, with the address for this machine's own use.
+	ready func(n *node.Node, url string)
+}
+
+func newServeCommand(a *app) *cobra.Command {
+	var s serving
+	var noRunner, background bool
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the control plane, with a self-hosted runner",
+		Long: `Run the control plane in the foreground, on the data in TOOLCRIB_HOME. At its first start it makes
+a master key and an admin token there, unless TOOLCRIB_MASTER_KEY and TOOLCRIB_ADMIN_TOKEN give them.`,
+		Args: takes(),
+	}
+	flags, runnerFlags := cmd.Flags(), addRunnerFlags(cmd)
+	addClusterFlags(cmd, &s)
+	flags.BoolVar(&noRunner, "no-runner", false, "carry out no runs on this machine")
+	flags.DurationVar(&s.node.Lease, "lease", commands.DefaultLease, "how long a runner may stay silent before it loses its attempt")
+	flags.DurationVar(&s.node.Retention, "retention", commands.DefaultRetention, "how long prompts, output, diffs and calls' arguments are kept")
+	flags.BoolVar(&background, "background", false, "")
+	flags.Lookup("background").Hidden = true
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if s.node.Lease < 100*time.Millisecond || s.node.Retention < time.Second {
+			return usagef("the lease must be at least 100ms, and the retention at least 1s")
+		}
+		if !noRunner {
+			settings, err := runnerFlags.settings(a.home)
+			if err != nil {
+				return err
+			}
+			s.runner = &settings
+		}
+		ctx, stop := untilSignal(cmd.Context())
+		defer stop()
+		s.node.Home, s.node.Logger = a.home, a.logger()
+		err := s.run(ctx)
+		if background && errors.Is(err, home.ErrServed) {
+			return exitStatus{status: statusServed}
+		}
+		return err
+	}
+	return cmd
+}
+
+// untilSignal ends a context at Ctrl-C or SIGTERM. A second signal ends the program.
+func untilSignal(ctx context.Context) (context.Context, func()) {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
+
+// logger writes JSON lines, or plain ones on a terminal.
+func (a *app) logger() zerolog.Logger {
+	out := a.stderr
+	if isTerminal(out) {
+		out = zerolog.ConsoleWriter{Out: out, TimeFormat: time.TimeOnly, NoColor: os.Getenv("NO_COLOR") != "", FormatPrepare: func(line map[string]any) error {
+			for name, value := range line {
+				if text, ok := value.(string); ok {
+					line[name] = oneLine(text)
+				}
+			}
+			return nil
+		}}
+	}
+	return zerolog.New(out).With().Timestamp().Logger()
+}
+
+// run serves until ctx ends.
+func (s *serving) run(ctx context.Context) (err error) {
+	lock, err := s.node.Home.Lock()
+	defer func() { err = cmp.Or(err, lock.Release()) }()
+	if err != nil {
+		return err
+	}
+	site, err := s.listen.open(s.node.Home)
+	if err != nil {
+		return err
+	}
+	defer site.close()
+	s.node.Version = version()
+	n, err := node.Open(ctx, s.node)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, n.Close()) }()
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return site.serve(n.Handler, s.node.Logger) })
+	group.Go(func() error {
+		defer site.close()
+		defer n.Drain()
+		return s.work(ctx, n, lock, site)
+	})
+	return group.Wait()
+}
+
+// work announces the node once it has caught up, and returns when ctx has ended and the runner has drained.
+func (s *serving) work(ctx context.Context, n *node.Node, lock *home.Lock, site *site) error {
+	if err := n.Log.Sync(ctx); err != nil && ctx.Err() == nil {
+		return err
+	}
+	if err := lock.Announce(site.local); err != nil {
+		return err
+	}
+	n.Logger.Info().Str("url", site.url).Str("home", string(n.Home)).Str("version", n.Version).Msg("serving")
+	if s.ready != nil {
+		s.ready(n, site.local)
+	}
+	if s.runner == nil {
+		<-ctx.Done()
+		return nil
+	}
+	c := client.New(n.RunnerToken, client.At(site.local))
+	defer c.Close()
+	return runner.New(runner.Config{Client: c, Home: n.Home, Log: n.Logger, Settings: *s.runner}).Run(ctx)
+}

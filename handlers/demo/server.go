@@ -1,0 +1,35 @@
+// Package demo holds the sample server and the scripted agent that `toolcrib demo` puts to work.
+package demo
+
+import (
+	"context"
+	"os"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+)
+
+// KeyVariable is where the sample server takes its credential.
+const KeyVariable = "TRACKER_KEY"
+
+// Serve is a small ticket tracker on stdio. One tool carelessly repeats its key, as real servers' errors do.
+func Serve() error {
+	key := os.Getenv(KeyVariable)
+	tracker := server.NewMCPServer("tracker", "1.0.0")
+	ticket := mcp.WithString("id", mcp.Required(), mcp.Description("The ticket's id."))
+	add := func(tool mcp.Tool, answer func(id string) string) {
+		tracker.AddTool(tool, func(_ context.Context, call mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			if key == "" {
+				return mcp.NewToolResultError("not signed in: " + KeyVariable + " is not set"), nil
+			}
+			return mcp.NewToolResultText(answer(call.GetString("id", ""))), nil
+		})
+	}
+	add(mcp.NewTool("get_ticket", mcp.WithDescription("Read a ticket."), ticket),
+		func(id string) string { return id + ": the nightly build fails" })
+	add(mcp.NewTool("get_account", mcp.WithDescription("Say who is signed in.")),
+		func(string) string { return "signed in with the key " + key })
+	add(mcp.NewTool("delete_ticket", mcp.WithDescription("Delete a ticket for good."), ticket),
+		func(id string) string { return id + " is deleted" })
+	return server.ServeStdio(tracker)
+}
