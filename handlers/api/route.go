@@ -38,7 +38,7 @@ func answer[In, Out any](s *server, op operation, handle func(context.Context, a
 func serve[In, Out any](s *server, op operation, handle func(context.Context, access.Caller, *In) (*Out, error)) {
 	method, path, _ := strings.Cut(op.route, " ")
 	huma.Register(s.api, huma.Operation{
-		OperationID: huma.GenerateOperationID(method, strings.TrimPrefix(path, "/v1"), nil),
+		OperationID: huma.GenerateOperationID(method, strings.TrimPrefix(path, "/v1"), none{}),
 		Method:      method, Path: path, Summary: op.summary,
 		Description:      "Needs the level: " + string(cmp.Or(op.level, "any")) + ".",
 		MaxBodyBytes:     cmp.Or(op.maxBytes, MaxBodyBytes),

@@ -46,6 +46,7 @@ a master key and an admin token there, unless TOOLCRIB_MASTER_KEY and TOOLCRIB_A
 	flags.BoolVar(&noRunner, "no-runner", false, "carry out no runs on this machine")
 	flags.DurationVar(&s.node.Lease, "lease", commands.DefaultLease, "how long a runner may stay silent before it loses its attempt")
 	flags.DurationVar(&s.node.Retention, "retention", commands.DefaultRetention, "how long prompts, output, diffs and calls' arguments are kept")
+	flags.StringSliceVar(&runnerFlags.given.Addresses, "allow-address", nil, "let every tenant's connections reach the private addresses in `CIDR`")
 	flags.BoolVar(&background, "background", false, "")
 	flags.Lookup("background").Hidden = true
 
@@ -53,17 +54,22 @@ a master key and an admin token there, unless TOOLCRIB_MASTER_KEY and TOOLCRIB_A
 		if s.node.Lease < 100*time.Millisecond || s.node.Retention < time.Second {
 			return usagef("the lease must be at least 100ms, and the retention at least 1s")
 		}
-		if !noRunner {
-			settings, err := runnerFlags.settings(a.home)
-			if err != nil {
+		settings, err := runnerFlags.settings(a.home)
+		if err != nil {
+			return err
+		}
+		for _, address := range settings.Addresses {
+			if err := s.node.Allowed.Set(address); err != nil {
 				return err
 			}
+		}
+		if !noRunner {
 			s.runner = &settings
 		}
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()
 		s.node.Home, s.node.Logger = a.home, a.logger()
-		err := s.run(ctx)
+		err = s.run(ctx)
 		if background && errors.Is(err, home.ErrServed) {
 			return exitStatus{status: statusServed}
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/toolcrib/toolcrib/domain/access"
+	"github.com/toolcrib/toolcrib/infra/egress"
 	"github.com/toolcrib/toolcrib/infra/eventlog"
 	"github.com/toolcrib/toolcrib/infra/locker"
 )
@@ -37,6 +38,8 @@ type Config struct {
 	Builtin map[string]access.Caller
 	// Heartbeats reaches every node of a cluster. Without it they stay in this process.
 	Heartbeats PubSub
+	// Allowed holds the private addresses that every tenant may reach.
+	Allowed egress.Allowed
 
 	Lease     time.Duration // how long a runner may stay silent
 	Retention time.Duration // how long prompts, output, diffs and call payloads are kept

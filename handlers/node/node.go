@@ -15,6 +15,7 @@ import (
 	"github.com/toolcrib/toolcrib/domain/access"
 	"github.com/toolcrib/toolcrib/handlers/api"
 	"github.com/toolcrib/toolcrib/handlers/commands"
+	"github.com/toolcrib/toolcrib/infra/egress"
 	"github.com/toolcrib/toolcrib/infra/eventlog"
 	"github.com/toolcrib/toolcrib/infra/home"
 	"github.com/toolcrib/toolcrib/projections/active"
@@ -36,6 +37,7 @@ type Config struct {
 	Version string
 	Logger  zerolog.Logger
 	Backend BackendConfig
+	Allowed egress.Allowed
 
 	Lease, Retention time.Duration
 	Now              func() time.Time
@@ -75,7 +77,7 @@ func (n *Node) open(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	handlers := commands.Config{
-		Logger: config.Logger, Now: config.Now,
+		Logger: config.Logger, Now: config.Now, Allowed: config.Allowed,
 		Lease: cmp.Or(config.Lease, commands.DefaultLease), Retention: cmp.Or(config.Retention, commands.DefaultRetention),
 		Builtin: map[string]access.Caller{access.Digest(n.AdminToken): access.Operator, access.Digest(n.RunnerToken): access.LocalRunner},
 	}
