@@ -17,6 +17,7 @@ import (
 	"github.com/toolcrib/toolcrib/domain/run"
 	"github.com/toolcrib/toolcrib/handlers/proxy"
 	"github.com/toolcrib/toolcrib/infra/proctree"
+	"github.com/toolcrib/toolcrib/infra/runtimes"
 	"github.com/toolcrib/toolcrib/infra/sandbox"
 	"github.com/toolcrib/toolcrib/infra/spool"
 )
@@ -28,12 +29,13 @@ func (a *attempt) startProxy(ctx context.Context, w workplace, agents sandbox.Re
 		Probe: a.Run.Kind == run.Probe, News: a.announce, Log: a.log,
 	}
 	for _, registered := range a.Servers {
-		s := proxy.Server{Server: registered, Access: a.access(registered.Name)}
+		s := proxy.Server{Server: registered, Access: a.access(registered.Name), MaxToolName: runtimes.MaxToolName(a.Run.Agent.Runtime, registered.Name)}
 		if known, err := os.ReadFile(a.protocolFile(&registered)); err == nil {
 			s.Protocol = string(known)
 		}
 		if s.Transport == registry.Stdio && s.Access.Withheld == "" {
 			s.Launch = a.launcher(&s, w, agents)
+			s.Roots = roots(&s)
 		}
 		config.Servers = append(config.Servers, s)
 	}
@@ -107,6 +109,21 @@ func (a *attempt) launcher(s *proxy.Server, w workplace, agents sandbox.Reach) f
 		}
 		return proctree.Start(cmd, a.confinement.under(policy))
 	}
+}
+
+// roots lists the folders that a stdio server is told it may work in. Some servers put these in
+// place of their arguments, so the folders that it may write count only if its arguments name none.
+func roots(s *proxy.Server) []string {
+	for _, paths := range [][]string{s.Access.Command[1:], s.Writable} {
+		folders := slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
+			info, err := os.Stat(path)
+			return err != nil || !info.IsDir() || !filepath.IsAbs(path)
+		})
+		if len(folders) > 0 {
+			return folders
+		}
+	}
+	return nil
 }
 
 // changeableCode returns the server's program or script, if the agent could put its own code there.

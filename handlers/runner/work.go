@@ -57,7 +57,7 @@ func (a *attempt) work(ctx context.Context, w workplace, calls *spool.Writer) ru
 
 	end := a.awaitAgent(ctx, agent, closeProxy)
 	if end.State == run.Succeeded {
-		if err := a.unusedServer(nil); err != nil {
+		if err := a.unusedServer(p.Unused()); err != nil {
 			end.State, end.Reason = run.Failed, err.Error()
 		}
 	}
