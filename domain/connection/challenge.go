@@ -50,11 +50,3 @@ func (ch Challenge) Decide(c *Connection) ([]event.Event, error) {
 	}
 	return nil, nil
 }
-
-// Token is an access token on its way to a runner. Its times are relative, since clocks differ.
-type Token struct {
-	Value     string `json:"value"`
-	Serial    int64  `json:"serial"`
-	RenewIn   int64  `json:"renew_in_ms,omitempty" doc:"When to ask for the next one. Absent if it is not known to expire."`
-	ExpiresIn int64  `json:"expires_in_ms,omitempty"`
-}

@@ -86,6 +86,18 @@ func (c *Connection) Next(name string, rejected int64, now time.Time) (Step, err
 	return 0, refuse.Unavailable("the connection %q got no token: %s", name, c.Reason)
 }
 
+// NextSince is Next for a request that first saw the connection as asked. It takes the result of
+// any refresh that has ended since, and starts no second one, however little time that result has left.
+func (c *Connection) NextSince(asked *Connection, name string, rejected int64, now time.Time) (Step, error) {
+	switch {
+	case c.Session.Serial > asked.Session.Serial:
+		now = c.Session.Obtained
+	case c.Refresh.Failures > asked.Refresh.Failures && now.After(c.Refresh.Pause):
+		now = c.Refresh.Pause.Add(-time.Nanosecond)
+	}
+	return c.Next(name, rejected, now)
+}
+
 // RefreshStarted gives one node the right to call the provider, until the deadline.
 type RefreshStarted struct {
 	Name     string    `json:"name"`

@@ -1,7 +1,5 @@
 package credential
 
-import "time"
-
 // Grant is what one redemption hands to a runner. It never enters the log.
 type Grant struct {
 	Servers  []Access `json:"servers"`
@@ -19,7 +17,6 @@ type Access struct {
 	URL     string   `json:"url,omitempty"`
 	Env     []Pair   `json:"env,omitempty"`
 	Headers []Pair   `json:"headers,omitempty"`
-	Token   Token    `json:"token,omitzero" doc:"From the server's connection."`
 	// Withheld says why the server may not be used. It then gives no tools, and the run goes on.
 	Withheld string `json:"withheld,omitempty"`
 }
@@ -28,10 +25,4 @@ type Access struct {
 type Pair struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
-}
-
-// Token is an OAuth access token. Expires is zero if the provider did not say.
-type Token struct {
-	Value   string    `json:"value"`
-	Expires time.Time `json:"expires,omitzero"`
 }

@@ -26,8 +26,9 @@ const (
 type tokenSource struct {
 	connection string
 	// ask is the control plane. The challenge lacks only the server's name.
-	ask    func(context.Context, connection.Challenge) (connection.Token, error)
-	masker *mask.Masker
+	ask func(context.Context, connection.Challenge) (connection.Token, error)
+	// Both maskers learn each token before it is used.
+	masker, storedMasker *mask.Masker
 	// warn tells the runner's log and the timeline. It hears of each trouble once.
 	warn func(text string)
 	turn chan struct{} // held while asking
@@ -107,6 +108,7 @@ func (s *tokenSource) renew(ctx context.Context) (string, error) {
 	}
 	token, err := s.ask(ctx, challenge)
 	s.masker.Add(token.Value)
+	s.storedMasker.Add(token.Value)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -93,7 +93,7 @@ func (a *Account) beginOnDevice(ctx context.Context, p *provider, l *Pending, pr
 	}
 	l.DeviceCode = device.DeviceCode
 	prompt.URL, prompt.UserCode = cmp.Or(device.VerificationURIComplete, device.VerificationURI), device.UserCode
-	prompt.Interval, prompt.Deadline = int(min(max(cmp.Or(device.Interval, 5), 1), 60)), device.Expiry
+	prompt.Interval = int(min(max(cmp.Or(device.Interval, 5), 1), 60))
 	return nil
 }
 

@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/toolcrib/toolcrib/domain/connection"
+	"github.com/toolcrib/toolcrib/domain/refuse"
 	"github.com/toolcrib/toolcrib/infra/egress"
 	"github.com/toolcrib/toolcrib/infra/mask"
 )
@@ -38,12 +39,15 @@ type Error struct {
 
 func (e *Error) Error() string { return e.text }
 
-// FailureOf sorts an error. One that is not a provider's counts as a refusal.
+// FailureOf sorts the error of a refresh. A fault of our own storage counts as an outage.
 func FailureOf(err error) connection.Failure {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e.Failure
 	}
-	return connection.Refusal
+	if refuse.KindOf(err) == refuse.KindConflict {
+		return connection.Refusal
+	}
+	return connection.Outage
 }
 
 func refusal(format string, args ...any) *Error {

@@ -30,8 +30,10 @@ type Session struct {
 
 // Refresh gets a session's successor. A service account needs none to start from.
 func (a *Account) Refresh(ctx context.Context, s *Session) (*Session, error) {
-	if a.ServiceAccount() {
-		return a.asClient(ctx, s)
+	if a.ServiceAccount() && s == nil {
+		return a.AsClient(ctx, nil)
+	} else if a.ServiceAccount() {
+		return a.clientToken(ctx, s.Client, s.Scopes)
 	}
 	next, err := a.token(ctx, s.Client, s.Scopes, form("grant_type", "refresh_token", "refresh_token", s.RefreshToken))
 	if e, ok := errors.AsType[*Error](err); ok && e.Failure == connection.Refusal {
@@ -44,18 +46,21 @@ func (a *Account) Refresh(ctx context.Context, s *Session) (*Session, error) {
 	return next, err
 }
 
-func (a *Account) asClient(ctx context.Context, s *Session) (*Session, error) {
-	if s == nil {
-		p, err := a.discover(ctx)
-		if err != nil {
-			return nil, err
-		}
-		s = &Session{Scopes: p.scopes}
-		if s.Client, err = a.identify(ctx, p, "", ""); err != nil {
-			return nil, err
-		}
+// AsClient gets a service account its first session, with further scopes if any are given.
+func (a *Account) AsClient(ctx context.Context, more []string) (*Session, error) {
+	p, err := a.discover(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return a.token(ctx, s.Client, s.Scopes, form("grant_type", "client_credentials", "scope", strings.Join(s.Scopes, " ")))
+	c, err := a.identify(ctx, p, "", "")
+	if err != nil {
+		return nil, err
+	}
+	return a.clientToken(ctx, c, connection.Union(p.scopes, more))
+}
+
+func (a *Account) clientToken(ctx context.Context, c Client, scopes []string) (*Session, error) {
+	return a.token(ctx, c, scopes, form("grant_type", "client_credentials", "scope", strings.Join(scopes, " ")))
 }
 
 // token asks the token endpoint, for any kind of grant. While it is unknown how the provider wants
@@ -89,7 +94,7 @@ func (a *Account) token(ctx context.Context, c Client, scopes []string, params u
 		return nil, refusal("%s gave a token that no header can carry", host(c.TokenURL))
 	}
 	session := &Session{Client: c, Scopes: scopes, AccessToken: token.AccessToken, RefreshToken: token.RefreshToken, Obtained: asked.UTC()}
-	if !token.Expiry.IsZero() { // its life may have begun as soon as we asked
+	if token.Expiry.After(time.Now()) { // its life may have begun as soon as we asked
 		session.Expires = token.Expiry.Add(-time.Since(asked)).UTC()
 	}
 	return session, nil

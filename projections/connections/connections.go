@@ -46,6 +46,15 @@ func Find(q rows.Querier, tenant, name string) (connection.Connection, error) {
 	return c, err
 }
 
+// Get returns one connection.
+func Get(q rows.Querier, tenant, name string) (connection.Connection, error) {
+	c, err := Find(q, tenant, name)
+	if err == nil && !c.Exists() {
+		err = connection.NoSuch(name)
+	}
+	return c, err
+}
+
 // List returns a tenant's connections, in order of name.
 func List(q rows.Querier, tenant string) ([]connection.Connection, error) {
 	return rows.All[connection.Connection](q, `SELECT connection FROM connections WHERE tenant = ? AND present ORDER BY name`, tenant)

@@ -44,6 +44,9 @@ type Entry struct {
 	Servers  []string        `json:"servers,omitempty"`
 	Secrets  []run.SecretUse `json:"secrets,omitempty"`
 	Reason   string          `json:"reason,omitempty"`
+	// Connection is set when an access token left. Its serial tells it from the connection's other tokens.
+	Connection string `json:"connection,omitempty"`
+	Serial     int64  `json:"serial,omitempty"`
 }
 
 // Apply takes in the next commits.
@@ -75,6 +78,8 @@ func entryOf(e event.Event) (entry Entry) {
 	switch e := e.(type) {
 	case run.Redeemed:
 		entry = Entry{Attempt: e.Attempt, Outcome: Granted, Servers: e.Servers, Secrets: e.Secrets}
+	case run.TokenGranted:
+		entry = Entry{Attempt: e.Attempt, Outcome: Granted, Servers: []string{e.Server}, Connection: e.Connection, Serial: e.Serial}
 	case run.RedemptionRefused:
 		entry = Entry{Attempt: e.Attempt, Outcome: Refused, Reason: e.Reason}
 	}
