@@ -48,7 +48,7 @@ func (s *Server) Check() error {
 	case s.Transport != API && (len(s.Methods) > 0 || len(s.Paths) > 0 || s.Notes != ""):
 		return refuse.Invalid("--methods, --paths and --notes are for a server added with --api: leave them out")
 	}
-	return nil
+	return s.checkAPI()
 }
 
 func (s *Server) checkTransport() error {

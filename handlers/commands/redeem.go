@@ -88,6 +88,9 @@ func (r *resolver) resolve(ctx context.Context, spec run.Spec) error {
 }
 
 func (r *resolver) access(ctx context.Context, s *registry.Server) credential.Access {
+	if why := r.connection(s); why != "" {
+		return credential.Access{Server: s.Name, Withheld: why}
+	}
 	u := user{server: s.Name, label: fmt.Sprintf("the server %q", s.Name), masks: &r.grant.Masks}
 	given := credential.Access{Server: s.Name, Env: r.pairs(ctx, u, s.Env), Headers: r.pairs(ctx, u, s.Headers)}
 	given.URL = credential.ExpandURL(r.text(ctx, u, "", s.URL), func(name string) string { return r.secret(ctx, u, name) })
