@@ -33,7 +33,7 @@ func Event(e *queries.Event) string {
 	case calls.Ended:
 		return call(&d.Call, e)
 	}
-	if words := cmp.Or(ofRun(decoded), ofAttempt(decoded), ofRegistry(decoded)); words != "" {
+	if words := cmp.Or(ofRun(decoded), ofAttempt(decoded), ofRegistry(decoded), ofConnection(decoded)); words != "" {
 		return words
 	}
 	subject, verb, _ := strings.Cut(e.Type, ".")
@@ -139,6 +139,9 @@ func registration(s *registry.Server) string {
 
 // LedgerEntry says what was handed out, or why nothing was.
 func LedgerEntry(e *ledger.Entry) string {
+	if e.Connection != "" {
+		return "for " + strings.Join(e.Servers, ", ") + ": " + accessToken(e.Connection, e.Serial)
+	}
 	if e.Outcome == ledger.Granted {
 		return because("for "+cmp.Or(strings.Join(e.Servers, ", "), "no server"), Secrets(e.Secrets))
 	}
