@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/url"
 	"os"
 	"os/signal"
 	"syscall"
@@ -42,7 +43,8 @@ a master key and an admin token there, unless TOOLCRIB_MASTER_KEY and TOOLCRIB_A
 		Args: takes(),
 	}
 	flags, runnerFlags := cmd.Flags(), addRunnerFlags(cmd)
-	addClusterFlags(cmd, &s)
+	s.listen.add(flags)
+	flags.StringVar(&s.node.PublicURL, "public-url", "", "the `URL` at which browsers reach the panel, if a proxy stands in front")
 	flags.BoolVar(&noRunner, "no-runner", false, "carry out no runs on this machine")
 	flags.DurationVar(&s.node.Lease, "lease", commands.DefaultLease, "how long a runner may stay silent before it loses its attempt")
 	flags.DurationVar(&s.node.Retention, "retention", commands.DefaultRetention, "how long prompts, output, diffs and calls' arguments are kept")
@@ -53,6 +55,9 @@ a master key and an admin token there, unless TOOLCRIB_MASTER_KEY and TOOLCRIB_A
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if s.node.Lease < 100*time.Millisecond || s.node.Retention < time.Second {
 			return usagef("the lease must be at least 100ms, and the retention at least 1s")
+		}
+		if u, err := url.Parse(s.node.PublicURL); s.node.PublicURL != "" && (err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http") {
+			return usagef("--public-url is malformed: write it as https://HOST")
 		}
 		settings, err := runnerFlags.settings(a.home)
 		if err != nil {

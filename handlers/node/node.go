@@ -38,6 +38,8 @@ type Config struct {
 	Logger  zerolog.Logger
 	Backend BackendConfig
 	Allowed egress.Allowed
+	// PublicURL is where browsers reach the node, if a proxy stands in front.
+	PublicURL string
 
 	Lease, Retention time.Duration
 	Now              func() time.Time
@@ -48,6 +50,8 @@ type Node struct {
 	*commands.Handlers
 	Home    home.Home
 	Version string
+	// PublicURL is that of the Config.
+	PublicURL string
 	// Handler serves every route.
 	Handler http.Handler
 	// AdminToken is the operator's, and RunnerToken that of a runner within this process.
@@ -63,7 +67,7 @@ type Node struct {
 
 // Open opens the home's data, and makes its keys if it has no data yet.
 func Open(ctx context.Context, config Config) (*Node, error) {
-	n := &Node{Home: config.Home, Version: config.Version, RunnerToken: commands.NewToken()}
+	n := &Node{Home: config.Home, Version: config.Version, PublicURL: config.PublicURL, RunnerToken: commands.NewToken()}
 	n.Closing, n.Drain = context.WithCancel(context.Background())
 	if err := n.open(ctx, config); err != nil {
 		_ = n.Close() // the first failure is the one to tell
