@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -77,25 +75,10 @@ func (a *app) notef(format string, args ...any) {
 }
 
 // oneLine spells out whatever in a text could steer a terminal, or pass for a line of ours.
-func oneLine(text string) string { return escapeControls(text, "") }
+func oneLine(text string) string { return narrate.Visible(text, "") }
 
 // manyLines does the same, but keeps line ends and tabs.
-func manyLines(text string) string {
-	return escapeControls(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t")
-}
-
-func escapeControls(text, keep string) string {
-	var safe strings.Builder
-	safe.Grow(len(text))
-	for _, r := range text {
-		if (unicode.IsControl(r) || r > unicode.MaxASCII && unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(keep, r) {
-			safe.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			safe.WriteRune(r)
-		}
-	}
-	return safe.String()
-}
+func manyLines(text string) string { return narrate.Lines(text) }
 
 func isTerminal(w io.Writer) bool {
 	f, ok := w.(*os.File)

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolcrib/toolcrib/domain/credential"
+	"github.com/toolcrib/toolcrib/handlers/narrate"
 )
 
 // nameAndCommand accepts NAME, with or without "-- COMMAND ARG..." after it.
@@ -113,13 +114,4 @@ func withFullPaths(command []string) (_ []string, err error) {
 	return command, nil
 }
 
-// shellWords writes a command so that a shell would read it back.
-func shellWords(command []string) string {
-	words := slices.Clone(command)
-	for i, word := range words {
-		if word == "" || strings.ContainsAny(word, " \t\n'\"\\$`*?[]{}()<>|&;#~!") {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(words, " ")
-}
+func shellWords(command []string) string { return narrate.Command(command) }
