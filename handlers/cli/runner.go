@@ -1,13 +1,8 @@
 package cli
 
 import (
-	"context"
-	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
-	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
 	"github.com/toolcrib/toolcrib/handlers/runner"
@@ -35,14 +30,13 @@ Each flag can also stand in config.toml in toolcrib's home, under its own name.`
 		if err != nil {
 			return err
 		}
-		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		ctx, stop := untilSignal(cmd.Context()) // a second signal kills us, and each attempt then ends itself
 		defer stop()
-		context.AfterFunc(ctx, stop) // a second signal kills us, and each attempt then ends itself
 		c, err := a.client(ctx)
 		if err != nil {
 			return err
 		}
-		log := zerolog.New(a.stderr).With().Timestamp().Logger()
+		log := a.logger()
 		log.Info().Strs("control_plane", c.Addresses()).Int("slots", settings.Slots).Msg("waiting for runs")
 		return runner.New(runner.Config{Client: c, Home: a.home, Log: log, Settings: settings}).Run(ctx)
 	}

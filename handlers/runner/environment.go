@@ -44,8 +44,12 @@ func only(env []string, names ...[]string) []string {
 	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool { return !slices.Contains(wanted, nameOf(variable)) })
 }
 
-// keyFiles lists the files outside the home from which this process was given toolcrib's own keys.
-func keyFiles() (paths []string) {
+// keysOutside lists where toolcrib's own keys lie outside a home: the files from which this
+// process was given them, and the user's usual home if TOOLCRIB_HOME names another.
+func keysOutside(h home.Home) (paths []string) {
+	if usual, err := home.Default(); err == nil && !sandbox.Contains(h.Path(), usual.Path()) && !sandbox.Contains(usual.Path(), h.Path()) && exists(usual.Path()) {
+		paths = append(paths, usual.Path())
+	}
 	for _, variable := range []string{home.MasterKeyVariable, home.AdminTokenVariable} {
 		if named := os.Getenv(variable + "_FILE"); named != "" {
 			if path, err := filepath.Abs(named); err == nil {

@@ -58,7 +58,7 @@ func (r *Runner) newJob(a *run.Assignment) *job {
 	if addresses := r.Client.Addresses(); !slices.Equal(addresses, r.Home.Addresses()) {
 		j.ControlAddresses = addresses
 	}
-	j.Settings.Hide = slices.Concat(j.Settings.Hide, keyFiles())
+	j.Settings.Hide = slices.Concat(j.Settings.Hide, keysOutside(r.Home))
 	return j
 }
 

@@ -81,14 +81,14 @@ const endPatience = 5 * time.Minute
 // deliver sends all that is left, and then removes the outbox. The end goes last, so that
 // whoever sees the run over can query all of it.
 func (o *outbox) deliver(ctx context.Context, last ending) error {
-	shipping := o.ship(ctx, 0)
-	if away(shipping) {
-		return shipping
-	}
 	for _, r := range last.Reports {
 		if err := o.report(ctx, r); away(err) {
 			return err
 		}
+	}
+	shipping := o.ship(ctx, 0)
+	if away(shipping) {
+		return shipping
 	}
 	limit := patience
 	if len(last.End.Diff) > 0 {

@@ -9,14 +9,15 @@
 package runner
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/toolcrib/toolcrib/domain/refuse"
 	"github.com/toolcrib/toolcrib/domain/run"
@@ -54,53 +55,74 @@ func (r *Runner) Run(ctx context.Context) error {
 	defer stop()
 	sweeper.Go(func() { r.keepSwept(working) })
 
-	slots := newSlots(r.Settings.Slots)
-	err := r.claimAll(ctx, slots, func(a *run.Assignment) {
-		release := slots.take(a.Run.Kind)
+	host, _ := os.Hostname()
+	slots := make(chan struct{}, cmp.Or(r.Settings.Slots, DefaultSlots))
+	begin := func(a *run.Assignment, release func()) {
 		attempts.Go(func() {
 			defer release()
 			r.carryOut(working, a)
 		})
+	}
+	claims, claiming := errgroup.WithContext(ctx)
+	claims.Go(func() error { return r.claimAll(claiming, run.Claim{Host: host}, slots, r.Log, begin) })
+	claims.Go(func() error {
+		return r.claimAll(claiming, run.Claim{Host: host, Full: true}, make(chan struct{}, probeSlots), zerolog.Nop(), begin)
 	})
-	if busy := slots.busy(); busy > 0 {
-		r.Log.Info().Int("attempts", busy).Stringer("limit", r.Settings.Drain).Msg("draining")
+	err := claims.Wait()
+	if len(slots) > 0 {
+		r.Log.Info().Int("attempts", len(slots)).Stringer("limit", r.Settings.Drain).Msg("draining")
 	}
 	defer time.AfterFunc(time.Duration(r.Settings.Drain), stop).Stop()
 	attempts.Wait()
 	return err
 }
 
+// probeSlots are for probes alone, so that `mcp test` need not wait for a long run.
+const probeSlots = 8
+
+// claimAll keeps the slots filled until ctx ends.
+func (r *Runner) claimAll(ctx context.Context, claim run.Claim, slots chan struct{}, log zerolog.Logger, begin func(a *run.Assignment, release func())) error {
+	release := func() { <-slots }
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case slots <- struct{}{}:
+		}
+		a, err := r.claimOne(ctx, claim, log)
+		if a == nil {
+			release()
+			return err
+		}
+		begin(a, release)
+	}
+}
+
 // claimPatience is well above the time for which the control plane holds a claim.
 const claimPatience = time.Minute
 
-func (r *Runner) claimAll(ctx context.Context, slots *slots, begin func(*run.Assignment)) error {
-	host, _ := os.Hostname()
-	var pause backoff
-	for ctx.Err() == nil {
-		waiting, full, done := slots.watch(ctx)
-		a, err := within(waiting, claimPatience, func(ctx context.Context) (*run.Assignment, error) {
-			return r.Client.Claim(ctx, run.Claim{Host: host, Full: full})
-		})
-		done()
+// claimOne waits for an attempt. It returns none once ctx has ended, or if the runner is refused.
+func (r *Runner) claimOne(ctx context.Context, claim run.Claim, log zerolog.Logger) (*run.Assignment, error) {
+	for pause := backoff(0); ctx.Err() == nil; {
+		a, err := within(ctx, claimPatience, func(ctx context.Context) (*run.Assignment, error) { return r.Client.Claim(ctx, claim) })
 		switch kind := refuse.KindOf(err); {
 		case kind == refuse.KindUnauthorized || kind == refuse.KindForbidden:
-			return err
-		case errors.Is(err, context.Canceled) || ctx.Err() != nil && a == nil:
-		case err != nil:
-			if pause == 0 {
-				r.Log.Warn().Msgf("cannot claim runs, and will keep trying: %v", err)
-			}
-			pause.wait(ctx)
-		default:
+			return nil, err
+		case err == nil:
 			if pause != 0 {
-				r.Log.Info().Msg("the control plane is back")
+				log.Info().Msg("the control plane is back")
 			}
 			if pause = 0; a != nil {
-				begin(a)
+				return a, nil
 			}
+		case ctx.Err() == nil:
+			if pause == 0 {
+				log.Warn().Msgf("cannot claim runs, and will keep trying: %v", err)
+			}
+			pause.wait(ctx)
 		}
 	}
-	return nil
+	return nil, nil
 }
 
 func (r *Runner) carryOut(ctx context.Context, a *run.Assignment) {

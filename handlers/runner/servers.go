@@ -37,6 +37,7 @@ func (a *attempt) startProxy(ctx context.Context, w workplace, agents sandbox.Re
 			s.Launch = a.launcher(&s, w, agents)
 			s.Roots = roots(&s)
 		}
+		a.connect(&s)
 		config.Servers = append(config.Servers, s)
 	}
 	p, err := proxy.Start(ctx, config)

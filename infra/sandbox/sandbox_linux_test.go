@@ -124,7 +124,7 @@ func TestRootKeepsOnlyItsFileCapabilities(t *testing.T) {
 	out, _ := run(t, p, exec.Command("sh", "-c", "exec cat /proc/self/status"))
 	var held uint64
 	_, rest, _ := strings.Cut(out, "CapPrm:")
-	if _, err := fmt.Sscanf(rest, "%x", &held); err != nil || held&^0xf != 0 || !strings.Contains(out, "NoNewPrivs:\t1") {
+	if _, err := fmt.Sscanf(rest, "%x", &held); err != nil || held&^0b1011 != 0 || !strings.Contains(out, "NoNewPrivs:\t1") {
 		t.Errorf("status (%v):\n%s", err, out)
 	}
 }

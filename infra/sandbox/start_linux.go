@@ -71,9 +71,10 @@ func confineThread(ruleset int) error {
 
 // dropCapabilities keeps only what root needs to work on other users' files.
 // With SYS_ADMIN or PERFMON it would read a server's /proc/PID/environ despite
-// Landlock. Under no_new_privs, executing a program brings nothing back.
+// Landlock, and with DAC_READ_SEARCH open files by handle, which has no path.
+// Under no_new_privs, executing a program brings nothing back.
 func dropCapabilities() error {
-	const kept = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_DAC_READ_SEARCH | 1<<unix.CAP_FOWNER
+	const kept = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	var held [2]unix.CapUserData
 	if err := unix.Capget(&header, &held[0]); err != nil {
