@@ -126,7 +126,8 @@ func (c *Client) takeIdle() (conn *clientConn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if last := len(c.idle) - 1; last >= 0 {
-		conn, c.idle = c.idle[last], slices.Delete(c.idle, last, last+1)
+		conn = c.idle[last]
+		c.idle = slices.Delete(c.idle, last, last+1)
 	}
 	return conn
 }

@@ -36,6 +36,7 @@ type Exchange struct {
 	mu        sync.Mutex
 	changed   sync.Cond
 	mayStream bool
+	preferred bool // the client would rather have a stream
 	streaming bool
 	over      bool
 	broken    bool
@@ -70,14 +71,14 @@ func (x *Exchange) ReadBody(limit int) (body []byte, err error) {
 func (x *Exchange) SetHeader(name, value string) { x.header += name + ": " + value + "\r\n" }
 
 // AllowStream lets the response become an event stream, and reports whether the client takes one.
+// A client that names that type first gets one even for a quick reply.
 func (x *Exchange) AllowStream() bool {
-	accepts := x.Header["Accept"] == nil
-	for _, types := range x.Header["Accept"] {
-		accepts = accepts || strings.Contains(types, "text/event-stream") || strings.Contains(types, "*/*")
-	}
+	types := strings.Join(x.Header["Accept"], ",")
+	at := strings.Index(types, "text/event-stream")
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.mayStream = accepts && x.ProtoAtLeast(1, 1)
+	x.mayStream = (at >= 0 || types == "" || strings.Contains(types, "*/*")) && x.ProtoAtLeast(1, 1)
+	x.preferred = x.mayStream && at == 0
 	return x.mayStream
 }
 
@@ -110,7 +111,9 @@ func (x *Exchange) Event(data []byte) bool {
 }
 
 const (
-	eventStart = "event: message\ndata: "
+	streamHead = "Content-Type: text/event-stream\r\nCache-Control: no-cache\r\nTransfer-Encoding: chunked\r\n\r\n"
+	// The wait before reconnecting rides on each event, since some clients choke on one without data.
+	eventStart = "retry: 1000\nevent: message\ndata: "
 	eventEnd   = "\n\n"
 	lastChunk  = "0\r\n\r\n"
 )
@@ -126,11 +129,14 @@ func (x *Exchange) Reply(status int, body ...[]byte) {
 	for x.flushing {
 		x.changed.Wait()
 	}
-	streaming := x.streaming
+	out, streaming := x.conn.out[:0], x.streaming
+	if !streaming && x.preferred && status == http.StatusOK {
+		out, streaming = append(x.appendHead(out, status), streamHead...), true
+	}
 	x.mu.Unlock()
 
 	var err error
-	switch out := x.conn.out[:0]; {
+	switch {
 	case !streaming:
 		out = x.appendHead(out, status)
 		if len(body) > 0 {
@@ -173,8 +179,7 @@ func (x *Exchange) enqueue(parts ...[]byte) bool {
 	}
 	if !x.streaming {
 		x.streaming = true
-		x.queue = append(x.appendHead(nil, http.StatusOK),
-			"Content-Type: text/event-stream\r\nCache-Control: no-cache\r\nTransfer-Encoding: chunked\r\n\r\n"...)
+		x.queue = append(x.appendHead(nil, http.StatusOK), streamHead...)
 	}
 	if len(parts) > 0 {
 		x.queue = appendChunkSize(x.queue, size(parts))
