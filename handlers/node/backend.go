@@ -25,9 +25,7 @@ func (n *Node) openBackend(ctx context.Context, _ Config, h *commands.Config) er
 		return err
 	}
 	n.OnClose(file.Close)
-	if h.Locker, err = locker.Open(ctx, file, n.master); errors.Is(err, locker.ErrWrongKey) {
-		return fmt.Errorf("%w; check %s and %s", err, home.MasterKeyVariable, n.Home.Path("keys", "master.key"))
-	} else if err != nil {
+	if h.Locker, err = n.openLocker(ctx, file); err != nil {
 		return err
 	}
 	store, err := eventlog.OpenStore(log)

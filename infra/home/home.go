@@ -3,6 +3,7 @@ package home
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 )
@@ -57,22 +58,42 @@ const (
 // Data returns the path of a database.
 func (h Home) Data(file string) string { return h.Path("data", file) }
 
-// write replaces a file in one step, so that no reader and no crash finds half of it.
 func write(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
+	return Replace(path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// Replace writes a file for its owner alone, durably and in one step: no reader and no crash finds half of it.
+func Replace(path string, fill func(io.Writer) error) error {
 	f, err := os.CreateTemp(filepath.Dir(path), ".new-*")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(f.Name())
 	defer f.Close()
-	if _, err := f.Write(data); err != nil {
+	if err := fill(f); err != nil {
 		return err
 	}
 	if err := f.Sync(); err != nil {
 		return err
 	}
-	return os.Rename(f.Name(), path)
+	return Rename(f.Name(), path)
+}
+
+// Rename moves a file or folder, durably.
+func Rename(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(to))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
 }

@@ -1,44 +1,24 @@
 package home
 
 import (
-	"crypto/rand"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // The variables that give a control plane its keys. With _FILE added, each names a file.
 const (
-	MasterKeyVariable  = "TOOLCRIB_MASTER_KEY"
-	AdminTokenVariable = "TOOLCRIB_ADMIN_TOKEN"
+	MasterKeyVariable    = "TOOLCRIB_MASTER_KEY"
+	OldMasterKeyVariable = "TOOLCRIB_OLD_MASTER_KEY"
+	AdminTokenVariable   = "TOOLCRIB_ADMIN_TOKEN"
 )
 
 const minTokenLength = 16
-
-// MasterKey returns the key that seals the locker. It makes one only if fresh is set:
-// for data that exists, a new key would be the wrong one.
-func (h Home) MasterKey(fresh bool) ([]byte, error) {
-	path := h.Path("keys", "master.key")
-	text, err := given(MasterKeyVariable, path)
-	switch {
-	case err != nil:
-		return nil, err
-	case text == "" && !fresh:
-		return nil, fmt.Errorf("the master key is missing, and the data in %s is sealed with it: put it back at %s, or set %s", h, path, MasterKeyVariable)
-	case text == "":
-		key := make([]byte, 32)
-		_, _ = rand.Read(key) // never fails
-		return key, write(path, []byte(base64.StdEncoding.EncodeToString(key)+"\n"))
-	}
-	key, err := base64.StdEncoding.DecodeString(text)
-	if err != nil || len(key) != 32 {
-		return nil, fmt.Errorf("the master key is not 32 bytes in base64: check %s and %s", MasterKeyVariable, path)
-	}
-	return key, nil
-}
 
 // AdminToken returns the operator's token, or "" if there is none yet.
 func (h Home) AdminToken() (string, error) {
@@ -62,15 +42,24 @@ func given(variable, path string) (string, error) {
 		return strings.TrimSpace(value), nil
 	}
 	if named := os.Getenv(variable + "_FILE"); named != "" {
-		data, err := os.ReadFile(named)
+		value, err := readValue(named)
 		if err != nil {
 			return "", fmt.Errorf("%s_FILE: %w", variable, err)
 		}
-		return strings.TrimSpace(string(data)), nil
+		return value, nil
 	}
-	data, err := os.ReadFile(path)
+	value, err := readValue(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
+	}
+	return value, err
+}
+
+// readValue reads a file of one value, as any editor or shell may have saved it.
+func readValue(path string) (string, error) {
+	data, err := os.ReadFile(path)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	}
 	return strings.TrimSpace(string(data)), err
 }

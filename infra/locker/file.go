@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/toolcrib/toolcrib/infra/sqlite"
 )
@@ -15,11 +16,14 @@ const fileFormat1 = `CREATE TABLE items (key TEXT PRIMARY KEY, tenant TEXT NOT N
 type File struct {
 	path string
 	db   *sqlite.DB
+
+	erasing sync.Mutex
+	traces  bool // the write-ahead log may hold what has been deleted
 }
 
 // OpenFile opens the shelf at path, and creates it if need be.
 func OpenFile(path string) (*File, error) {
-	f := &File{path: path}
+	f := &File{path: path, traces: true} // a crash may have come between deleting and emptying
 	var err error
 	if f.db, err = sqlite.Open(path, sqlite.Durable, "secure_delete(1)"); err != nil {
 		return nil, f.failure(err)
@@ -35,7 +39,7 @@ func OpenFile(path string) (*File, error) {
 func (f *File) Put(_ context.Context, items []Item) error {
 	return f.failure(f.db.Write(func(tx *sql.Tx) error {
 		for _, item := range items {
-			if _, err := tx.Exec(`INSERT OR IGNORE INTO items VALUES (?, ?, ?)`, item.Key, item.Tenant, item.Sealed); err != nil {
+			if _, err := tx.Exec(`REPLACE INTO items VALUES (?, ?, ?)`, item.Key, item.Tenant, item.Sealed); err != nil {
 				return err
 			}
 		}
@@ -72,7 +76,8 @@ func (f *File) Keys(_ context.Context, after, before string, limit int) (keys []
 
 // Delete implements Shelf. It also empties the write-ahead log, which would still hold the bytes.
 func (f *File) Delete(_ context.Context, keys []string) error {
-	var deleted int64
+	f.erasing.Lock()
+	defer f.erasing.Unlock()
 	err := f.db.Write(func(tx *sql.Tx) error {
 		for _, key := range keys {
 			result, err := tx.Exec(`DELETE FROM items WHERE key = ?`, key)
@@ -80,12 +85,13 @@ func (f *File) Delete(_ context.Context, keys []string) error {
 				return err
 			}
 			n, _ := result.RowsAffected() // this driver always knows
-			deleted += n
+			f.traces = f.traces || n > 0
 		}
 		return nil
 	})
-	if err == nil && deleted > 0 {
-		err = f.db.Exec(`PRAGMA wal_checkpoint(TRUNCATE)`)
+	if err == nil && f.traces {
+		err = f.db.EmptyWAL()
+		f.traces = err != nil
 	}
 	return f.failure(err)
 }

@@ -28,7 +28,7 @@ type Item struct {
 
 // Shelf stores sealed items. It never sees the master key.
 type Shelf interface {
-	// Put returns once the items are durable.
+	// Put returns once the items are durable. Each replaces any with its key, as only rotation has it do.
 	Put(ctx context.Context, items []Item) error
 	// Get finds any item whose Put has returned, on any node. Else it fails with ErrMissing.
 	Get(ctx context.Context, key string) (Item, error)
@@ -51,27 +51,8 @@ const partBytes = 500 << 10
 
 // Locker seals values onto a shelf.
 type Locker struct {
-	shelf  Shelf
-	master []byte
-}
-
-// proofKey holds a value that only the right master key opens.
-const proofKey = "master"
-
-// Open checks the master key against the shelf, which the Locker then owns.
-func Open(ctx context.Context, shelf Shelf, master []byte) (*Locker, error) {
-	l := &Locker{shelf: shelf, master: master}
-	proof, err := shelf.Get(ctx, proofKey)
-	if errors.Is(err, ErrMissing) {
-		return l, l.put(ctx, "", proofKey, nil)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if _, _, err := l.open("", proof); err != nil {
-		return nil, ErrWrongKey
-	}
-	return l, nil
+	shelf        Shelf
+	master, seed []byte
 }
 
 // Close closes the shelf.
@@ -108,11 +89,9 @@ func (l *Locker) put(ctx context.Context, tenant, key string, value []byte) erro
 			flag = lastPart
 		}
 		item := Item{Tenant: tenant, Key: partKey(key, len(items))}
-		box, err := l.box(tenant, item.Key)
-		if err != nil {
+		if err := l.seal(&item, flag, part); err != nil {
 			return err
 		}
-		item.Sealed = box.Seal([]byte{flag}, nil, part, []byte{flag})
 		items = append(items, item)
 	}
 	return l.shelf.Put(ctx, items)
@@ -132,8 +111,16 @@ func (l *Locker) box(tenant, key string) (cipher.AEAD, error) {
 	return cipher.NewGCMWithRandomNonce(block)
 }
 
-func (l *Locker) open(tenant string, item Item) (part []byte, more bool, err error) {
-	box, err := l.box(tenant, item.Key)
+func (l *Locker) seal(item *Item, flag byte, part []byte) error {
+	box, err := l.box(item.Tenant, item.Key)
+	if err == nil {
+		item.Sealed = box.Seal([]byte{flag}, nil, part, []byte{flag})
+	}
+	return err
+}
+
+func (l *Locker) open(item Item) (part []byte, more bool, err error) {
+	box, err := l.box(item.Tenant, item.Key)
 	if err == nil && len(item.Sealed) > 0 {
 		if part, err = box.Open(nil, nil, item.Sealed[1:], item.Sealed[:1]); err == nil {
 			return part, item.Sealed[0] == morePart, nil
@@ -153,7 +140,7 @@ func (l *Locker) Get(ctx context.Context, tenant, key string) ([]byte, error) {
 		if item.Tenant != tenant {
 			return nil, ErrMissing
 		}
-		part, more, err := l.open(tenant, item)
+		part, more, err := l.open(item)
 		if err != nil {
 			return nil, err
 		}

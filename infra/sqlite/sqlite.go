@@ -123,10 +123,13 @@ func (d *DB) commit(group []*write) error {
 	return tx.Commit()
 }
 
-// Exec runs statements on the writer, outside any transaction.
-func (d *DB) Exec(statements string, args ...any) error {
-	_, err := d.writer.Exec(statements, args...)
-	return err
+// EmptyWAL folds the write-ahead log into the database, and cuts it to nothing.
+func (d *DB) EmptyWAL() error {
+	var busy, pages, folded int
+	if err := d.writer.QueryRow(`PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &pages, &folded); err != nil || busy == 0 {
+		return err
+	}
+	return errors.New("another program is reading it, so its write-ahead log cannot be emptied")
 }
 
 // Close closes the database, and folds its write-ahead log into it.
