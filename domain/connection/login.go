@@ -10,6 +10,9 @@ import (
 // LoginWindow is how long a person has to sign in.
 const LoginWindow = 15 * time.Minute
 
+// DefaultRedirect has a fixed port, since many providers want the exact address registered.
+const DefaultRedirect = "http://127.0.0.1:7642/callback"
+
 // Login is a sign-in that is under way. What it takes to finish it lies in the locker, so any node can.
 type Login struct {
 	Key      string    `json:"key"`

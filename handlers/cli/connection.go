@@ -62,7 +62,7 @@ func newConnectionAdd(a *app) *cobra.Command {
 	flags.StringVar(&s.ClientSecret.Text, "client-secret", "", "its secret, as '${secret:`NAME`}'")
 	flags.BoolVar(&s.ClientCredentials, "client-credentials", false, "with --url: act as the client itself, with no login")
 	flags.StringVar(&s.ClientMetadataURL, "client-metadata-url", "", "the `URL` of your client ID metadata document")
-	flags.StringVar(&s.RedirectURL, "redirect-url", "", "the redirect `URL` that the client is registered with (default "+defaultRedirect+")")
+	flags.StringVar(&s.RedirectURL, "redirect-url", "", "the redirect `URL` that the client is registered with (default "+connection.DefaultRedirect+")")
 	flags.StringSliceVar(&s.Scopes, "scope", nil, "ask for these `SCOPES`, in place of those that the server names")
 	flags.BoolVar(&noLogin, "no-login", false, "do not sign in yet")
 	login.add(cmd)

@@ -18,9 +18,6 @@ import (
 	"github.com/toolcrib/toolcrib/handlers/client"
 )
 
-// defaultRedirect has a fixed port, since many providers want the exact address registered.
-const defaultRedirect = "http://127.0.0.1:7642/callback"
-
 type loginFlags struct {
 	device, noBrowser bool
 	scopes            []string
@@ -50,7 +47,7 @@ func (a *app) signIn(ctx context.Context, name string, flags loginFlags) error {
 	if err != nil {
 		return err
 	}
-	account, err := c.Connection(ctx, name)
+	account, err := get[connection.Connection](ctx, a, route("/v1/connections", name), nil)
 	if err != nil {
 		return err
 	}
@@ -91,7 +88,7 @@ func (a *app) signIn(ctx context.Context, name string, flags loginFlags) error {
 
 // listenForRedirect returns no listener if the address is not this machine's, or its port is taken. The person then pastes.
 func listenForRedirect(account connection.Connection) (net.Listener, string) {
-	address := cmp.Or(account.RedirectURL, defaultRedirect)
+	address := cmp.Or(account.RedirectURL, connection.DefaultRedirect)
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme != "http" {
 		return nil, address

@@ -7,11 +7,6 @@ import (
 	"github.com/toolcrib/toolcrib/domain/connection"
 )
 
-// Connection returns one connection.
-func (c *Client) Connection(ctx context.Context, name string) (connection.Connection, error) {
-	return Get[connection.Connection](ctx, c, "/v1/connections/"+url.PathEscape(name), nil)
-}
-
 // BeginLogin starts a sign-in, in place of any that is under way.
 func (c *Client) BeginLogin(ctx context.Context, name string, begin connection.BeginLogin) (connection.Prompt, error) {
 	return Post[connection.Prompt](ctx, c, "/v1/connections/"+url.PathEscape(name)+"/logins", begin)
