@@ -74,6 +74,8 @@ func responses(t turn, send func(object)) {
 	switch {
 	case t.id == "":
 		item = object{"type": "message", "role": "assistant", "content": []object{{"type": "output_text", "text": t.text}}}
+	case t.tool.name == "tool_search":
+		item = object{"type": "tool_search_call", "call_id": t.id, "execution": "client", "arguments": t.arguments}
 	case t.text != "":
 		item = object{"type": "custom_tool_call", "call_id": t.id, "name": t.tool.name, "input": t.text}
 	}

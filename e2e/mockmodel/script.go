@@ -78,6 +78,8 @@ func (s Step) direct(tools []tool) (turn, bool) {
 	return turn{}, false
 }
 
+func isCaller(t tool) bool { return t.name == "tool_call" }
+
 // deferred reaches a tool that is not in the request, through the runtime's tool for that.
 func (s Step) deferred(tools []tool) (turn, bool) {
 	for _, t := range tools {
@@ -87,8 +89,10 @@ func (s Step) deferred(tools []tool) (turn, bool) {
 		case t.name == "exec" && !t.schema.Exists():
 			return turn{tool: t, text: fmt.Sprintf("text(await tools.mcp__%s__%s(%s))", spell(s.server), spell(s.tool), encode(s.arguments))}, true
 		case s.command != "":
-		case t.name == "tool_call": // OpenClaw
+		case isCaller(t): // OpenClaw
 			return turn{tool: t, arguments: object{"id": s.server + "__" + s.tool, "args": s.arguments}}, true
+		case t.name == "tool_search" && !slices.ContainsFunc(tools, isCaller): // Codex
+			return turn{tool: t, arguments: object{"query": s.server + " " + s.tool}}, true
 		case t.name == "ToolSearch": // Claude Code
 			return turn{tool: t, arguments: object{"query": "select:mcp__" + s.server + "__" + s.tool}}, true
 		}

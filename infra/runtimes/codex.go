@@ -62,7 +62,10 @@ func prepareCodex(p *plan) {
 	}
 	if p.Talk {
 		// Some models are still shown apply_patch, but with no environment it has no files to work on.
-		configfile.Merge(config, object{"sandbox_mode": "read-only", "features": object{"shell_tool": false}})
+		configfile.Merge(config, object{
+			"sandbox_mode": "read-only", "web_search": "disabled", "agents": object{"enabled": false},
+			"features": object{"shell_tool": false, "view_image": false, "goals": false, "image_generation": false},
+		})
 		p.env["CODEX_EXEC_SERVER_URL"] = "none"
 	}
 	data, err := toml.Marshal(config)

@@ -3,6 +3,8 @@ package runtimes
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 
@@ -23,6 +25,10 @@ func prepareOpenClaw(p *plan) {
 	state := p.userPath("OPENCLAW_STATE_DIR", ".openclaw")
 	p.stateDir(state)
 	p.stateDir(p.userPath("XDG_CACHE_HOME", ".cache"))
+	// Its locks go here whatever TMPDIR says, and not every agent may write /tmp. One that may could have left a link.
+	if locks := fmt.Sprintf("/tmp/openclaw-state-locks-%d", os.Getuid()); !isLink(locks) {
+		p.stateDir(locks)
+	}
 	own := cmp.Or(p.userVariable("OPENCLAW_CONFIG_PATH"), filepath.Join(state, "openclaw.json"))
 	config := p.withIncludes(p.userConfig(own), filepath.Dir(own), new(int))
 	for _, match := range regexp.MustCompile(`\$\{(\w+_API_KEY)\}`).FindAllSubmatch(p.json(configfile.At(config, "models")), -1) {

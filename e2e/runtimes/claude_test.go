@@ -1,0 +1,50 @@
+package runtimes_test
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/toolcrib/toolcrib/e2e/agents"
+	"github.com/toolcrib/toolcrib/e2e/crib"
+	"github.com/toolcrib/toolcrib/e2e/mockmodel"
+	"github.com/toolcrib/toolcrib/e2e/peers"
+	"github.com/toolcrib/toolcrib/handlers/queries"
+)
+
+func TestRule16_ClaudeCodesCallShowsWhileTheRunGoesOn(t *testing.T) {
+	t.Parallel()
+	c, seen := crib.New(t), make(chan struct{})
+	model := mockmodel.Start(t,
+		mockmodel.Call("everything", "echo", map[string]any{"message": "through the proxy"}),
+		mockmodel.Call("everything", "get-env", map[string]any{}).After(func() { <-seen }),
+		mockmodel.Shell("cat "+c.Home.Path("keys", "master.key")))
+	goOn := sync.OnceFunc(func() { close(seen) })
+	defer goOn()
+	agents.SetUp(t, c, "claude", model)
+	c.Pipe(serverKey, "secret", "set", "key")
+	c.Run("mcp", "add", "everything", "--env", "API_KEY=${secret:key}", "--", peers.Everything.Bin(t, "mcp-server-everything"))
+	c.Run("agent", "add", "dev", "--runtime", "claude")
+	id := c.Run("run", "start", "--agent", "dev", "--detach", "Follow your script.")
+
+	state := func() string { return crib.JSON[struct{ State string }](c, "run", "show", id).State }
+	crib.Eventually(t, "the call is on the timeline and in the logs", func() bool {
+		if now := state(); now != "queued" && now != "running" {
+			t.Fatalf("the run has %s:\n%s\n%s", now, c.Run("run", "timeline", id), c.Run("run", "logs", id))
+		}
+		return slices.ContainsFunc(c.Events("run", "timeline", id), func(e queries.Event) bool { return e.Type == "call.ended" }) &&
+			strings.Contains(c.Run("run", "logs", id), "Echo: through the proxy")
+	})
+	if got := crib.JSON[usage](c, "mcp", "usage", "everything"); got != (usage{Calls: 1}) || state() != "running" {
+		t.Errorf("the usage is %+v, and the run is %s", got, state())
+	}
+	goOn()
+	c.Run("run", "wait", id)
+
+	if got := crib.JSON[usage](c, "mcp", "usage", "everything"); got != (usage{Calls: 2}) {
+		t.Errorf("the usage is %+v", got)
+	}
+	contains(t, "what the model heard", heard(model), "Echo: through the proxy", "API_KEY", "master.key: Permission denied")
+	lacks(t, "what the model heard", heard(model), serverKey)
+}
