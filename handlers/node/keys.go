@@ -1,9 +1,11 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/toolcrib/toolcrib/infra/home"
 	"github.com/toolcrib/toolcrib/infra/locker"
@@ -23,4 +25,36 @@ func (n *Node) openLocker(ctx context.Context, shelf locker.Shelf) (*locker.Lock
 		return nil, fmt.Errorf("%w: set %s and %s", err, home.MasterKeyVariable, home.OldMasterKeyVariable)
 	}
 	return l, err
+}
+
+// RotateKey gives a home a new master key, seals its data again, and returns where the old key
+// is kept. The caller holds its lock. If this breaks off, the next start finishes it.
+func RotateKey(ctx context.Context, h home.Home) (retired string, err error) {
+	if home.MasterKeyIsGiven() {
+		return "", fmt.Errorf("%s gives the master key, so it is yours to change: stop every node, put a new key there and the old one in %s, and start one",
+			home.MasterKeyVariable, home.OldMasterKeyVariable)
+	}
+	if !exists(h.Data(home.LockerFile)) {
+		return "", fmt.Errorf("there is no locker in %s, so there is nothing to seal: check TOOLCRIB_HOME", h)
+	}
+	shelf, err := locker.OpenFile(h.Data(home.LockerFile))
+	if err != nil {
+		return "", err
+	}
+	defer func() { err = cmp.Or(err, shelf.Close()) }()
+	n := &Node{Home: h}
+	if n.master, err = h.MasterKey(false); err != nil {
+		return "", err
+	}
+	if _, err := n.openLocker(ctx, shelf); err != nil {
+		return "", err
+	}
+	if retired, err = h.RetireMasterKey(n.master, time.Now()); err != nil {
+		return "", err
+	}
+	if n.master, err = h.NewMasterKey(); err != nil {
+		return "", err
+	}
+	_, err = n.openLocker(ctx, shelf)
+	return retired, err
 }

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolcrib/toolcrib/infra/backup"
+	"github.com/toolcrib/toolcrib/infra/home"
+)
+
+func init() { register("", newBackupCommand) }
+
+func newBackupCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use: "backup FILE", Short: "Copy the log and the sealed values, while serving", Args: takes("FILE"),
+		Long: `Copy every tenant's log and sealed values to FILE, or to stdout if that is -. The control plane goes on serving.
+The master key is not in the backup, and 'toolcrib restore' needs it: keep a copy somewhere else.`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			path := args[0]
+			if err := a.checkBackupTarget(path); err != nil {
+				return err
+			}
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			c, err := a.client(ctx)
+			if err != nil {
+				return err
+			}
+			reply, err := c.Open(ctx, "/v1/backup", nil)
+			if err != nil {
+				return err
+			}
+			defer reply.Close()
+			var contents backup.Contents
+			save := func(w io.Writer) (err error) {
+				contents, err = backup.Copy(w, reply)
+				return err
+			}
+			if path == "-" {
+				err = save(a.stdout)
+			} else {
+				err = home.Replace(path, save)
+			}
+			if err != nil {
+				return fmt.Errorf("no backup was made: %w", err)
+			}
+			a.notef("backed up %s; restoring needs the master key, so keep a copy of that apart from it", describeBackup(contents))
+			return nil
+		},
+	}
+}
+
+// checkBackupTarget lets a backup replace an earlier one, and nothing else.
+func (a *app) checkBackupTarget(path string) error {
+	if path == "-" {
+		if isTerminal(a.stdout) {
+			return usagef("a backup is not text: redirect stdout, or name a file")
+		}
+		return nil
+	}
+	info, err := os.Lstat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a plain file: name one, or - for stdout", path)
+	case info.Size() == 0:
+		return nil
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if errors.Is(backup.ReadHeading(f), backup.ErrNotBackup) {
+		return fmt.Errorf("%s exists and is not a backup: name another file", path)
+	}
+	return nil
+}
+
+func describeBackup(c backup.Contents) string {
+	return count(c.Events, "event") + " and " + count(c.Values, "sealed value")
+}
