@@ -49,17 +49,21 @@ func printList[T any](a *app, items []T, hint, header string, row func(T) []stri
 
 // table prints rows in aligned columns.
 func (a *app) table(rows [][]string) error {
-	out := bufio.NewWriter(a.stdout)
-	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	var padded strings.Builder
+	columns := tabwriter.NewWriter(&padded, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
 			cells[i] = oneLine(cell)
 		}
-		fmt.Fprintln(columns, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+		fmt.Fprintln(columns, strings.Join(cells, "\t"))
 	}
 	if err := columns.Flush(); err != nil {
 		return err
+	}
+	out := bufio.NewWriter(a.stdout)
+	for line := range strings.Lines(padded.String()) {
+		fmt.Fprintln(out, strings.TrimRight(line, " \n"))
 	}
 	return out.Flush()
 }
