@@ -3,61 +3,117 @@ package cli
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"fmt"
+	"maps"
 	"net/url"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/tidwall/gjson"
 
+	"github.com/toolcrib/toolcrib/domain/refuse"
+	"github.com/toolcrib/toolcrib/handlers/narrate"
 	"github.com/toolcrib/toolcrib/handlers/queries"
 )
 
 func init() { register("audit", newAuditLogCommand) }
 
 func newAuditLogCommand(a *app) *cobra.Command {
-	cmd := a.reading(&cobra.Command{Use: "log", Short: "Print the history, oldest first", Args: takes()})
+	cmd := a.reading(&cobra.Command{
+		Use: "log", Short: "Print the history, oldest first", Args: takes(),
+		Example: `  toolcrib audit log --server github --outcome failed --payloads --since 2h
+  toolcrib audit log --type secret,token --csv > access.csv
+  toolcrib audit log --last 20 --follow`,
+	})
+	var q queries.Question
 	flags := cmd.Flags()
-	runID, server := flags.String("run", "", "only the events of the run `ID`"), flags.String("server", "", "only those about the server `NAME`")
-	types := flags.StringSlice("type", nil, "only these `TYPES`: whole, as globs, or by their first word, such as call")
-	since := flags.String("since", "", "only from this `TIME` on: 2h, 2027-01-31 or 2027-01-31T09:00:00Z")
+	flags.SortFlags = false
+	flags.StringVar(&q.Run, "run", "", "only the events of the run `ID`")
+	flags.StringVar(&q.Server, "server", "", "only those about the server `NAME`")
+	flags.StringVar(&q.Tool, "tool", "", "only the calls of the tool `NAME`")
+	flags.StringSliceVar(&q.Outcomes, "outcome", nil, "only the calls with these `OUTCOMES`: ok, error, denied, cancelled, unknown, or failed for any failure")
+	flags.StringVar(&q.Actor, "actor", "", "only what the token `NAME` did")
+	flags.StringSliceVar(&q.Types, "type", nil, "only these `TYPES`: whole, as globs, or by their first word, such as call")
+	flags.StringVar(&q.Since, "since", "", "only from this `TIME` on: 2h, 7d, 2027-01-31 or 2027-01-31T09:00:00Z")
+	flags.StringVar(&q.Until, "until", "", "only up to this `TIME`")
+	after := flags.Uint64("after", 0, "only past this `POSITION`, such as the last one that an earlier export had")
+	last := flags.UintP("last", "n", 0, "only the newest `N`")
 	payloads := flags.Bool("payloads", false, "add the calls' arguments, errors and results")
 	follow := flags.BoolP("follow", "f", false, "go on printing events as they happen")
+	asCSV := flags.Bool("csv", false, "print CSV")
+	cmd.MarkFlagsMutuallyExclusive("json", "csv")
+	cmd.MarkFlagsMutuallyExclusive("until", "follow")
+
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		query := url.Values{"run": {*runID}, "server": {*server}, "type": {strings.Join(*types, ",")}, "payloads": {strconv.FormatBool(*payloads)}}
-		if *since != "" {
-			moment, err := parseMoment(*since)
-			if err != nil {
+		query, err := queryOf(q)
+		if err != nil {
+			return err
+		}
+		query.Set("after", strconv.FormatUint(*after, 10))
+		if flags.Changed("last") {
+			if err := a.skipAllBut(cmd.Context(), query, *last); err != nil {
 				return err
 			}
-			query.Set("since", moment.Format(time.RFC3339Nano))
 		}
-		out := bufio.NewWriterSize(a.stdout, 64<<10)
-		visit := a.eventPrinter(out, func(e *queries.Event) string {
-			return fmt.Sprintf("%6d  %s  %-10s  %-20s  %-24s", e.Position, when(e.Time), e.Actor, e.Type, e.Stream)
-		})
+		query.Set("payloads", strconv.FormatBool(*payloads))
+		visit, flush := a.logPrinter(*asCSV)
 		return a.keepAsking(cmd.Context(), func() (bool, error) {
 			err := a.events(cmd.Context(), query, visit)
+			if kind := refuse.KindOf(err); kind != "" && kind != refuse.KindUnavailable {
+				return true, err // a refused question gets no header
+			}
 			query.Set("wait", "true")
-			return !*follow, cmp.Or(out.Flush(), err)
+			return !*follow, cmp.Or(flush(), err)
 		})
 	}
 	return cmd
 }
 
-// parseMoment reads a time, local unless it has a zone, or a length of time before now.
-func parseMoment(text string) (time.Time, error) {
-	if ago, err := time.ParseDuration(text); err == nil {
-		return time.Now().Add(-ago.Abs()), nil
+func (a *app) logPrinter(asCSV bool) (visit func(line []byte) error, flush func() error) {
+	out := bufio.NewWriterSize(a.stdout, 64<<10)
+	if asCSV {
+		sheet := narrate.NewCSV(out)
+		return decoded(sheet.Write), func() error { return cmp.Or(sheet.Flush(), out.Flush()) }
 	}
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
-		return time.Now().AddDate(0, 0, -int(days)), nil
+	return a.eventPrinter(out, func(e *queries.Event) string {
+		return fmt.Sprintf("%6d  %s  %-10s  %-20s  %-24s", e.Position, when(e.Time), e.Actor, e.Type, e.Stream)
+	}), out.Flush
+}
+
+func queryOf(q queries.Question) (url.Values, error) {
+	since, badSince := exactMoment(q.Since)
+	until, badUntil := exactMoment(q.Until)
+	return url.Values{
+		"run": {q.Run}, "server": {q.Server}, "tool": {q.Tool}, "actor": {q.Actor}, "since": {since}, "until": {until},
+		"type": {strings.Join(listOf(q.Types), ",")}, "outcome": {strings.Join(listOf(q.Outcomes), ",")},
+	}, cmp.Or(badSince, badUntil)
+}
+
+// exactMoment reads a time here, as the control plane's zone may be another.
+func exactMoment(text string) (string, error) {
+	moment, err := queries.ParseMoment(text, time.Now())
+	if err != nil {
+		return "", usageError{err}
 	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04", "2006-01-02T15:04", time.DateOnly} {
-		if moment, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-			return moment, nil
+	if moment.IsZero() {
+		return "", nil
+	}
+	return moment.Format(time.RFC3339Nano), nil
+}
+
+// skipAllBut moves a query past all but the newest n events that it finds.
+func (a *app) skipAllBut(ctx context.Context, query url.Values, n uint) error {
+	backwards := maps.Clone(query)
+	backwards.Set("newest", "true")
+	backwards.Set("limit", strconv.FormatUint(uint64(n)+1, 10))
+	var seen uint
+	return a.events(ctx, backwards, func(line []byte) error {
+		if seen++; seen > n {
+			query.Set("after", gjson.GetBytes(line, "position").Raw)
 		}
-	}
-	return time.Time{}, usagef("%.40q is no time: write 2h, 7d, 2027-01-31 or 2027-01-31T09:00:00Z", text)
+		return nil
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/segmentio/encoding/json"
+	"github.com/tidwall/gjson"
 
 	"github.com/toolcrib/toolcrib/domain/calls"
 	"github.com/toolcrib/toolcrib/domain/event"
@@ -39,30 +40,32 @@ type Search struct {
 
 var errEnough = errors.New("the limit is reached")
 
-const indexPage = 256
-
 // History passes the events that a search finds to visit, which may not keep the pointer.
 // It returns the position that it has looked up to.
 func (r Reader) History(ctx context.Context, tenant string, s Search, visit func(*Event) error) (int64, error) {
-	last, err := r.Log.Head(tenant)
+	head, err := r.Log.Head(tenant)
 	if err != nil {
 		return 0, err
 	}
 	if err := r.Log.CatchUp(ctx); err != nil { // the index must reach that head
 		return 0, err
 	}
-	first, err := s.Start(r.Log.Views, tenant, last)
-	if err != nil {
-		return 0, err
-	}
-	w := walk{Reader: r, Search: s, tenant: tenant, first: max(first, s.After+1), last: last, visit: visit}
+	w := walk{Reader: r, Search: s, tenant: tenant, last: head, visit: visit, abandoned: map[string][]int64{}}
 	if s.Before > 0 {
-		w.last = min(last, s.Before-1)
+		w.last = min(head, s.Before-1)
 	}
-	if err := w.all(ctx); !errors.Is(err, errEnough) {
-		return last, err
+	if w.first, w.last, err = s.Bounds(r.Log.Views, tenant, s.After+1, w.last); err != nil || w.first > w.last {
+		return max(head, s.After), err
 	}
-	return w.found.Position, nil
+	if index := s.Walk(r.Log.Views, tenant, s.Newest); index.Narrows() {
+		err = w.some(ctx, index)
+	} else {
+		err = w.all(ctx)
+	}
+	if errors.Is(err, errEnough) {
+		return w.found.Position, nil
+	}
+	return head, err
 }
 
 // walk is a search under way. First and last close in as it goes.
@@ -73,57 +76,77 @@ type walk struct {
 	first, last int64
 	visit       func(*Event) error
 
-	visited int
-	found   Event
-	key     string // of the payloads opened last, which a batch's calls share
-	opened  []byte
+	visited   int
+	records   []event.Record
+	found     Event
+	key       string // of the payloads opened last, which a batch's calls share
+	opened    []byte
+	abandoned map[string][]int64 // by stream, the calls whose attempt is over and that have no end
 }
 
+// all reads every commit.
 func (w *walk) all(ctx context.Context) error {
-	for w.first <= w.last && ctx.Err() == nil {
-		var ends []int64
-		switch {
-		case w.Indexed():
-			top, err := w.Log.At(w.tenant, w.last)
-			if err != nil {
-				return err
-			}
-			if ends, err = w.Commits(w.Log.Views, w.tenant, w.first, top.Last(), w.Newest, indexPage); err != nil || len(ends) == 0 {
-				return err
-			}
-		case w.Newest:
-			ends = []int64{w.last}
-		default:
-			ends = []int64{w.first}
+	for c, err := range w.Log.Commits(w.tenant, w.first, w.last, w.Newest) {
+		if err != nil {
+			return err
 		}
-		for _, end := range ends {
-			c, err := w.Log.At(w.tenant, end)
-			if err != nil {
-				return err
-			}
-			if err := w.commit(ctx, c); err != nil {
-				return err
-			}
+		if err := w.commit(ctx, c); err != nil {
+			return err
 		}
 	}
-	return ctx.Err()
+	return nil
+}
+
+// some reads the commits that the index names.
+func (w *walk) some(ctx context.Context, index *audit.Walk) error {
+	top, err := w.Log.At(w.tenant, w.last) // the index knows a commit by its end, which may lie past last
+	if err != nil {
+		return err
+	}
+	for w.first <= w.last {
+		from := w.first
+		if w.Newest {
+			if from = w.last; from >= top.Position {
+				from = top.Last()
+			}
+		}
+		end, err := index.Next(from)
+		if err != nil || end < w.first || end > top.Last() {
+			return err
+		}
+		c, err := w.Log.At(w.tenant, end)
+		if err != nil {
+			return err
+		}
+		if err := w.commit(ctx, c); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *walk) commit(ctx context.Context, c *event.Commit) error {
-	records := make([]event.Record, 0, c.Count)
-	for r := range c.Records() {
-		if r.Position >= w.first && r.Position <= w.last && w.Matches(r) {
-			records = append(records, *r)
+	if w.records = w.records[:0]; w.Admits(c) {
+		for r := range c.Records() {
+			if r.Position >= w.first && r.Position <= w.last && w.Matches(r) {
+				w.records = append(w.records, *r)
+			}
 		}
 	}
 	if w.Newest {
-		slices.Reverse(records)
+		slices.Reverse(w.records)
 		w.last = c.Position - 1
 	} else {
 		w.first = c.Last() + 1
 	}
-	for _, r := range records {
+	for _, r := range w.records {
 		w.found = Event{Record: r}
+		if err := w.judgeStart(&w.found); err != nil {
+			return err
+		}
+		if len(w.Outcomes) > 0 && r.Type == (calls.Started{}).Type() && w.found.Outcome == "" {
+			continue
+		}
 		if err := w.fill(ctx, &w.found); err != nil {
 			return err
 		}
@@ -134,11 +157,10 @@ func (w *walk) commit(ctx context.Context, c *event.Commit) error {
 			return errEnough
 		}
 	}
-	return nil
+	return ctx.Err()
 }
 
 func (w *walk) fill(ctx context.Context, e *Event) (err error) {
-	started := e.Type == calls.Started{}.Type()
 	switch {
 	case w.Output && e.Type == run.OutputWritten{}.Type():
 		var written run.OutputWritten
@@ -147,41 +169,52 @@ func (w *walk) fill(ctx context.Context, e *Event) (err error) {
 		}
 		e.Output, err = w.content(ctx, w.tenant, written.Key)
 		e.Expired = e.Output == nil
-	case started || w.Payloads && e.Type == calls.Ended{}.Type():
+	case w.Payloads && (e.Type == calls.Started{}.Type() || e.Type == calls.Ended{}.Type()):
 		var call calls.Call
-		if err := json.Unmarshal(e.Data, &call); err != nil {
+		if err := json.Unmarshal(e.Data, &call); err != nil || call.Payloads == "" {
 			return err
 		}
-		if started {
-			e.Outcome, err = w.outcomeOfStart(e.Stream, call.Number)
+		if w.key != call.Payloads {
+			w.key = call.Payloads
+			w.opened, err = w.content(ctx, w.tenant, w.key)
 		}
-		if err == nil && w.Payloads && call.Payloads != "" {
-			err = w.fillPayload(ctx, e, &call)
-		}
+		p := calls.PayloadAt(w.opened, call.Slot)
+		e.Arguments, e.Error, e.Result, e.Expired = string(p.Arguments), string(p.Error), string(p.Result), w.opened == nil
 	}
 	return err
 }
 
-func (w *walk) fillPayload(ctx context.Context, e *Event, call *calls.Call) (err error) {
-	if w.key != call.Payloads {
-		w.key = call.Payloads
-		w.opened, err = w.content(ctx, w.tenant, w.key)
+// judgeStart covers the runner that is never heard of again, and so never ships a call's end.
+func (w *walk) judgeStart(e *Event) error {
+	if e.Type != (calls.Started{}).Type() {
+		return nil
 	}
-	p := calls.PayloadAt(w.opened, call.Slot)
-	e.Arguments, e.Error, e.Result, e.Expired = string(p.Arguments), string(p.Error), string(p.Result), w.opened == nil
-	return err
+	numbers, known := w.abandoned[e.Stream]
+	if !known {
+		var err error
+		if numbers, err = w.abandonedIn(e.Stream); err != nil {
+			return err
+		}
+		if len(w.abandoned) >= 10_000 { // most belong to attempts that the walk has left behind
+			clear(w.abandoned)
+		}
+		w.abandoned[e.Stream] = numbers
+	}
+	if _, found := slices.BinarySearch(numbers, gjson.GetBytes(e.Data, "call").Int()); found {
+		e.Outcome = calls.Unknown
+	}
+	return nil
 }
 
-// outcomeOfStart covers the runner that is never heard of again, and so never ships an end.
-func (w *walk) outcomeOfStart(stream string, call int64) (calls.Outcome, error) {
-	open, err := audit.Unended(w.Log.Views, w.tenant, stream, call)
-	if err != nil || !open {
-		return "", err
+func (w *walk) abandonedIn(stream string) ([]int64, error) {
+	open, err := audit.Unended(w.Log.Views, w.tenant, stream)
+	if err != nil || len(open) == 0 {
+		return nil, err
 	}
 	attempt := stream[len(calls.Stream("")):]
 	s, err := runs.Get(w.Log.Views, w.tenant, run.Of(attempt))
 	if err != nil || !s.Attempt(attempt).State.Over() {
-		return "", err
+		return nil, err
 	}
-	return calls.Unknown, nil
+	return audit.Unended(w.Log.Views, w.tenant, stream) // some may have ended just before the attempt did
 }

@@ -1,10 +1,10 @@
-// Package audit is an index over the log: which commits speak of a run, a server or a type of event.
+// Package audit is an index over the log: which commits speak of a run, a server, a tool, an
+// actor, an outcome or a type of event, and where in the log a time lies.
 package audit
 
 import (
 	"bytes"
 	"database/sql"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -17,51 +17,38 @@ import (
 // Projection feeds the read model.
 type Projection struct{}
 
-// Schema creates its tables. Last is the position of a commit's last event.
-func (Projection) Schema() string {
-	return `
-CREATE TABLE facets (tenant TEXT, facet TEXT, last INTEGER, PRIMARY KEY (tenant, facet, last)) WITHOUT ROWID;
-CREATE TABLE minutes (tenant TEXT, minute INTEGER, first INTEGER, PRIMARY KEY (tenant, minute)) WITHOUT ROWID;` + unendedSchema
-}
-
-const (
-	runFacet    = "run "
-	serverFacet = "server "
-	typeFacet   = "type "
-)
+// Schema creates its tables.
+func (Projection) Schema() string { return postingsSchema + periodsSchema + unendedSchema }
 
 // Apply takes in the next commits.
 func (Projection) Apply(tx *sql.Tx, commits []*event.Commit) error {
-	for i, c := range commits {
-		if err := trackCalls(tx, c); err != nil {
-			return err
-		}
-		for _, facet := range facetsOf(c) {
-			if _, err := tx.Exec(`INSERT INTO facets VALUES (?, ?, ?)`, c.Tenant, facet, c.Last()); err != nil {
-				return err
+	index, open := postings{}, unended{}
+	for _, c := range commits {
+		add := index.adder(c)
+		add(byRun, []byte(runOf(c.Stream)))
+		add(byActor, []byte(c.Actor))
+		for r := range c.Records() {
+			add(byType, []byte(r.Type))
+			if !isCall(r) {
+				eachServer(r, func(name string) { add(byServer, []byte(name)) })
+				continue
 			}
-		}
-		if minute := c.Time.Unix() / 60; i == 0 || c.Tenant != commits[i-1].Tenant || minute != commits[i-1].Time.Unix()/60 {
-			if _, err := tx.Exec(`INSERT OR IGNORE INTO minutes VALUES (?, ?, ?)`, c.Tenant, minute, c.Position); err != nil {
-				return err
+			call := glanceAt(r.Data)
+			add(byServer, call.server)
+			add(byTool, call.tool)
+			if calls.Outcome(call.outcome) != calls.OK { // nearly every commit has one, so an index would save nothing
+				add(byOutcome, call.outcome)
 			}
+			open.note(c, r, call)
 		}
 	}
-	return nil
-}
-
-func facetsOf(c *event.Commit) (facets []string) {
-	add := func(kind, value string) {
-		if value != "" && !slices.Contains(facets, kind+value) {
-			facets = append(facets, kind+value)
-		}
+	if err := index.save(tx); err != nil {
+		return err
 	}
-	add(runFacet, runOf(c.Stream))
-	for r := range c.Records() {
-		add(typeFacet, r.Type)
-		eachServer(r, func(server []byte) { add(serverFacet, string(server)) })
+	if err := open.save(tx); err != nil {
+		return err
 	}
-	return facets
+	return savePeriods(tx, commits)
 }
 
 // runOf returns the run that a stream belongs to, if any.
@@ -72,21 +59,43 @@ func runOf(stream string) string {
 	return ""
 }
 
+func isCall(r *event.Record) bool { return strings.HasPrefix(r.Type, "call.") }
+
 // eachServer visits the servers that an event is about.
-func eachServer(r *event.Record, visit func(name []byte)) {
+func eachServer(r *event.Record, visit func(name string)) {
 	path := "server"
 	switch {
-	case strings.HasPrefix(r.Type, "call."): // these come by the million, and a server's name needs no escapes
-		_, rest, _ := bytes.Cut(r.Data, []byte(`"server":"`))
-		name, _, _ := bytes.Cut(rest, []byte(`"`))
-		visit(name)
-		return
 	case strings.HasPrefix(r.Type, "server."):
 		path = "name"
 	case r.Type == run.Redeemed{}.Type():
 		path = "servers"
+	case r.Type == run.Dispatched{}.Type():
+		path = "servers.#.name"
 	}
 	for _, name := range gjson.GetBytes(r.Data, path).Array() {
-		visit([]byte(name.Str))
+		visit(name.Str)
 	}
+}
+
+// glance is what the index needs of a call. Calls come by the million, so they are not decoded.
+type glance struct {
+	server, tool, outcome []byte
+	announced             bool
+}
+
+// glanceAt can search for a field's name because a quote within a JSON string is always escaped.
+func glanceAt(data []byte) glance {
+	return glance{
+		server: textAfter(data, `server":"`), tool: textAfter(data, `tool":"`), outcome: textAfter(data, `outcome":"`),
+		announced: bytes.Contains(data, []byte(`nnounced":true`)),
+	}
+}
+
+func textAfter(data []byte, lead string) []byte {
+	_, rest, _ := bytes.Cut(data, []byte(lead))
+	text, _, _ := bytes.Cut(rest, []byte(`"`))
+	if bytes.IndexByte(text, '\\') >= 0 {
+		return []byte(gjson.ParseBytes(data[len(data)-len(rest)-1:]).Str)
+	}
+	return text
 }

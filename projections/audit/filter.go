@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolcrib/toolcrib/domain/calls"
 	"github.com/toolcrib/toolcrib/domain/event"
 	"github.com/toolcrib/toolcrib/domain/refuse"
 	"github.com/toolcrib/toolcrib/domain/registry"
@@ -13,10 +14,13 @@ import (
 
 // Filter picks events. An empty field picks all.
 type Filter struct {
-	Run    string
-	Server string
-	Types  []string // exact; see ExpandTypes
-	Since  time.Time
+	Run, Server, Actor string
+	Types              []string // exact; see ExpandTypes
+	Since, Until       time.Time
+
+	// These pick only calls. Unknown also picks each start, as only a reader can tell whether an end may still come.
+	Tool     string
+	Outcomes []calls.Outcome
 }
 
 // ExpandTypes returns the event types that the patterns stand for: a type, a glob, or a first word such as "call".
@@ -35,63 +39,69 @@ func ExpandTypes(patterns []string) ([]string, error) {
 	return slices.Compact(types), nil
 }
 
-// Matches reports whether the filter picks an event.
+// ExpandOutcomes returns the outcomes that the words stand for. "failed" is all that usage counts as a failure.
+func ExpandOutcomes(words []string) (outcomes []calls.Outcome, err error) {
+	for _, word := range words {
+		found := slices.DeleteFunc([]calls.Outcome{calls.OK, calls.Failed, calls.Denied, calls.Cancelled, calls.Unknown}, func(o calls.Outcome) bool {
+			return string(o) != word && (word != "failed" || !o.IsFailure())
+		})
+		if len(found) == 0 {
+			return nil, refuse.Invalid("there is no outcome %.40q: use ok, error, denied, cancelled or unknown, or failed for any failure", word)
+		}
+		outcomes = append(outcomes, found...)
+	}
+	slices.Sort(outcomes)
+	return slices.Compact(outcomes), nil
+}
+
+// Admits reports whether the filter may pick any event of a commit.
+func (f *Filter) Admits(c *event.Commit) bool {
+	return (f.Run == "" || runOf(c.Stream) == f.Run) && (f.Actor == "" || c.Actor == f.Actor) &&
+		!c.Time.Before(f.Since) && (f.Until.IsZero() || !c.Time.After(f.Until))
+}
+
+// Matches reports whether it picks an event of such a commit.
 func (f *Filter) Matches(r *event.Record) bool {
-	if f.Run != "" && runOf(r.Stream) != f.Run || len(f.Types) > 0 && !slices.Contains(f.Types, r.Type) || r.Time.Before(f.Since) {
+	switch {
+	case len(f.Types) > 0 && !slices.Contains(f.Types, r.Type):
+		return false
+	case f.Server == "" && f.Tool == "" && len(f.Outcomes) == 0:
+		return true
+	case isCall(r):
+		return f.matchesCall(glanceAt(r.Data))
+	case f.Tool != "" || len(f.Outcomes) > 0:
 		return false
 	}
-	about := f.Server == ""
-	if !about {
-		eachServer(r, func(name []byte) { about = about || string(name) == f.Server })
-	}
+	about := false
+	eachServer(r, func(name string) { about = about || name == f.Server })
 	return about
 }
 
-// Indexed reports whether Commits can narrow the search. If not, every commit must be read.
-func (f *Filter) Indexed() bool { return f.Run != "" || f.Server != "" || len(f.Types) > 0 }
-
-// Start returns a position before which the filter picks nothing. If it picks nothing yet, that is past head.
-func (f *Filter) Start(q rows.Querier, tenant string, head int64) (first int64, err error) {
-	if f.Since.IsZero() {
-		return 1, nil
+func (f *Filter) matchesCall(call glance) bool {
+	outcome := calls.Outcome(call.outcome)
+	if outcome == "" {
+		outcome = calls.Unknown
 	}
-	err = q.QueryRow(`SELECT coalesce(min(first), ?) FROM minutes WHERE tenant = ? AND minute >= ?`, head+1, tenant, f.Since.Unix()/60).Scan(&first)
-	return first, err
+	return (f.Server == "" || string(call.server) == f.Server) && (f.Tool == "" || string(call.tool) == f.Tool) &&
+		(len(f.Outcomes) == 0 || slices.Contains(f.Outcomes, outcome))
 }
 
-// The commits with one facet, and with one of a list of others unless that is null.
-const selectCommits = `SELECT last FROM facets f WHERE tenant = ?1 AND facet = ?2 AND last BETWEEN ?3 AND ?4 AND (?5 = 'null' OR EXISTS (
-	SELECT 1 FROM json_each(?5) CROSS JOIN facets g WHERE g.tenant = ?1 AND g.facet = value AND g.last = f.last)) `
-
-// Commits returns the last positions of commits in which the filter may pick something:
-// the oldest of those from first to last, or the newest, in that order.
-func (f *Filter) Commits(q rows.Querier, tenant string, first, last int64, newest bool, limit int) ([]int64, error) {
-	var types []string
-	for _, t := range f.Types {
-		types = append(types, typeFacet+t)
-	}
-	lead, also := types, []string(nil)
-	switch {
-	case f.Run != "":
-		lead, also = []string{runFacet + f.Run}, types
-	case f.Server != "":
-		lead, also = []string{serverFacet + f.Server}, types
-	}
-	query := selectCommits + `ORDER BY last LIMIT ?6`
-	if newest {
-		query = selectCommits + `ORDER BY last DESC LIMIT ?6`
-	}
-	var all []int64
-	for _, facet := range lead {
-		found, err := rows.Column[int64](q, query, tenant, facet, first, last, rows.JSON(&also), limit)
-		if err != nil {
-			return nil, err
+// Walk begins a walk through a tenant's commits, from the newest or from the oldest.
+func (f *Filter) Walk(q rows.Querier, tenant string, newest bool) *Walk {
+	w := &Walk{q: q, tenant: tenant, newest: newest}
+	w.require(byRun, f.Run)
+	w.require(byTool, f.Tool)
+	w.require(byServer, f.Server)
+	w.require(byActor, f.Actor)
+	w.require(byType, f.Types...)
+	if len(f.Outcomes) > 0 && !slices.Contains(f.Outcomes, calls.OK) {
+		var group []cursor
+		for _, outcome := range f.Outcomes {
+			if group = append(group, cursor{facet: string(byOutcome) + string(outcome)}); outcome == calls.Unknown {
+				group = append(group, cursor{facet: string(byType) + calls.Started{}.Type()})
+			}
 		}
-		all = append(all, found...)
+		w.groups = append(w.groups, group)
 	}
-	if slices.Sort(all); newest {
-		slices.Reverse(all)
-	}
-	all = slices.Compact(all)
-	return all[:min(len(all), limit)], nil
+	return w
 }

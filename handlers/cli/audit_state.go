@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolcrib/toolcrib/handlers/queries"
+)
+
+func init() { register("audit", newAuditStateCommand) }
+
+func newAuditStateCommand(a *app) *cobra.Command {
+	cmd := a.reading(&cobra.Command{
+		Use: "state", Short: "Show the servers, agents, secrets, connections and tokens as they stood", Args: takes(),
+		Example: `  toolcrib audit state --at '2027-01-31 09:00'
+  toolcrib audit state --at 4711 --json`,
+	})
+	given := cmd.Flags().String("at", "now", "a `TIME_OR_POSITION`: 2h, 7d, 2027-01-31T09:00:00Z, or an event's number in 'audit log'")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		at := strings.TrimSpace(*given)
+		switch {
+		case at == "":
+			return usagef("--at is empty: give a time or a position")
+		case at == "now": // by the log, whatever this machine's clock says
+			at = ""
+		case strings.Trim(at, "0123456789") != "":
+			if at, err = exactMoment(at); err != nil {
+				return err
+			}
+		}
+		state, err := get[queries.State](cmd.Context(), a, "/v1/state", url.Values{"at": {at}})
+		if err != nil {
+			return err
+		}
+		if a.json {
+			return printJSON(a, state)
+		}
+		return a.printState(&state)
+	}
+	return cmd
+}
+
+func (a *app) printState(s *queries.State) error {
+	if s.Position == 0 {
+		a.notef("nothing had happened yet")
+		return nil
+	}
+	a.printf("as of event %d, at %s", s.Position, when(s.Time))
+	servers := [][]string{{"SERVER", "STATE", "SCOPE", "REVISION", "ALLOW", "TARGET"}}
+	for _, r := range s.Servers {
+		servers = append(servers, []string{r.Name, string(r.State), r.Scope(), fmt.Sprint(r.Revision), cmp.Or(strings.Join(r.Allow, ","), "all"), r.Target()})
+	}
+	agents := [][]string{{"AGENT", "ROLE", "RUNS"}}
+	for _, agent := range s.Agents {
+		agents = append(agents, []string{agent.Name, agent.Role, cmp.Or(string(agent.Runtime), shellWords(agent.Command))})
+	}
+	secrets := [][]string{{"SECRET", "VERSION", "SET"}}
+	for _, secret := range s.Secrets {
+		secrets = append(secrets, []string{secret.Name, fmt.Sprint(secret.Version), when(secret.Updated)})
+	}
+	connections := [][]string{{"CONNECTION", "STATE", "TARGET"}}
+	for _, c := range s.Connections {
+		connections = append(connections, []string{c.Name, string(c.State), c.Target()})
+	}
+	tokens := [][]string{{"TOKEN", "LEVEL", "CREATED"}}
+	for _, token := range s.Tokens {
+		tokens = append(tokens, []string{token.Name, strings.TrimSpace(fmt.Sprint(token.Level, " ", token.Pool)), when(token.Created)})
+	}
+	for _, rows := range [][][]string{servers, agents, secrets, connections, tokens} {
+		if len(rows) > 1 {
+			a.printf("")
+			if err := a.table(rows); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,171 @@
+package audit
+
+import (
+	"database/sql"
+	"encoding/binary"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/toolcrib/toolcrib/domain/event"
+	"github.com/toolcrib/toolcrib/projections/rows"
+)
+
+// A commit is known by its end: the position of its last event. A row lists, as differences, the
+// ends that one Apply found for one facet, so a replay writes a row for thousands of commits.
+const postingsSchema = `
+CREATE TABLE postings (tenant TEXT, facet TEXT, last INTEGER, ends BLOB, PRIMARY KEY (tenant, facet, last)) WITHOUT ROWID;`
+
+// A facet is one of these letters, then a value.
+const (
+	byActor   = 'a'
+	byOutcome = 'o'
+	byRun     = 'r'
+	byServer  = 's'
+	byTool    = 't'
+	byType    = 'y'
+)
+
+// postings gathers the rows of one Apply, by tenant and facet with a space between.
+type postings map[string]*posting
+
+type posting struct {
+	last int64
+	ends []byte
+}
+
+// adder returns the function that files a commit under a facet.
+func (p postings) adder(c *event.Commit) func(kind byte, value []byte) {
+	key, end := append(make([]byte, 0, 128), c.Tenant...), c.Last()
+	return func(kind byte, value []byte) {
+		if len(value) == 0 {
+			return
+		}
+		key = append(append(key[:len(c.Tenant)], ' ', kind), value...)
+		row := p[string(key)]
+		if row == nil {
+			row = &posting{}
+			p[string(key)] = row
+		}
+		if row.last != end {
+			row.ends, row.last = binary.AppendUvarint(row.ends, uint64(end-row.last)), end
+		}
+	}
+}
+
+func (p postings) save(tx *sql.Tx) error {
+	for _, key := range slices.Sorted(maps.Keys(p)) {
+		tenant, facet, _ := strings.Cut(key, " ")
+		if _, err := tx.Exec(`INSERT INTO postings VALUES (?, ?, ?, ?)`, tenant, facet, p[key].last, p[key].ends); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// cursor goes through the commits of one facet, in one direction.
+type cursor struct {
+	facet string
+	ahead []int64 // read and not yet passed
+	done  bool
+}
+
+const (
+	selectLater   = `SELECT ends FROM postings WHERE tenant = ?1 AND facet = ?2 AND last >= ?3 ORDER BY last LIMIT 8`
+	selectEarlier = `SELECT ends FROM postings WHERE tenant = ?1 AND facet = ?2
+		AND last <= coalesce((SELECT min(last) FROM postings WHERE tenant = ?1 AND facet = ?2 AND last >= ?3), ?3)
+		ORDER BY last DESC LIMIT 8`
+)
+
+// seek returns the facet's first end that is at or beyond from, or 0 if there is none.
+func (c *cursor) seek(w *Walk, from int64) (int64, error) {
+	if c.pass(w, from); len(c.ahead) == 0 && !c.done {
+		query := selectLater
+		if w.newest {
+			query = selectEarlier
+		}
+		found, err := rows.Column[[]byte](w.q, query, w.tenant, c.facet, from)
+		if err != nil {
+			return 0, err
+		}
+		for _, differences := range found {
+			c.ahead = appendEnds(c.ahead, differences)
+		}
+		if slices.Sort(c.ahead); w.newest {
+			slices.Reverse(c.ahead)
+		}
+		c.pass(w, from)
+	}
+	if c.done = len(c.ahead) == 0; c.done {
+		return 0, nil
+	}
+	return c.ahead[0], nil
+}
+
+func (c *cursor) pass(w *Walk, from int64) {
+	for len(c.ahead) > 0 && w.before(c.ahead[0], from) {
+		c.ahead = c.ahead[1:]
+	}
+}
+
+func appendEnds(ends []int64, differences []byte) []int64 {
+	for end := int64(0); ; {
+		difference, n := binary.Uvarint(differences)
+		if n <= 0 {
+			return ends
+		}
+		end += int64(difference)
+		ends, differences = append(ends, end), differences[n:]
+	}
+}
+
+// Walk finds the commits in which a filter may pick something.
+type Walk struct {
+	q      rows.Querier
+	tenant string
+	newest bool
+	// A commit must have one facet from each group.
+	groups [][]cursor
+}
+
+func (w *Walk) require(kind byte, values ...string) {
+	var group []cursor
+	for _, value := range values {
+		if value != "" {
+			group = append(group, cursor{facet: string(kind) + value})
+		}
+	}
+	if group != nil {
+		w.groups = append(w.groups, group)
+	}
+}
+
+func (w *Walk) before(a, b int64) bool { return a != b && a < b != w.newest }
+
+// Narrows reports whether the index is of use. If not, every commit must be read.
+func (w *Walk) Narrows() bool { return len(w.groups) > 0 }
+
+// Next returns the end of the first such commit that ends at or beyond from, or 0 if there is none.
+// From may only move on between calls.
+func (w *Walk) Next(from int64) (int64, error) {
+	for i, agreed := 0, 0; agreed < len(w.groups); i++ {
+		var nearest int64
+		group := w.groups[i%len(w.groups)]
+		for j := range group {
+			end, err := group[j].seek(w, from)
+			if err != nil {
+				return 0, err
+			}
+			if nearest == 0 || end != 0 && w.before(end, nearest) {
+				nearest = end
+			}
+		}
+		if nearest == 0 {
+			return 0, nil
+		}
+		if agreed++; nearest != from {
+			from, agreed = nearest, 1
+		}
+	}
+	return from, nil
+}
