@@ -1,0 +1,109 @@
+package runner_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/toolcrib/toolcrib/domain/run"
+	"github.com/toolcrib/toolcrib/e2e/crib"
+)
+
+// sh runs a script in the working folder, outside toolcrib.
+func (r *rig) sh(script string) string {
+	r.t.Helper()
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir, cmd.Env = r.Dir, r.Env
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		r.t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+	return string(out)
+}
+
+// commitFile makes the working folder a repository.
+func (r *rig) commitFile(name, text string) {
+	r.t.Helper()
+	crib.Must(r.t, os.WriteFile(filepath.Join(r.Dir, name), []byte(text), 0o644))
+	r.sh("git config --global user.name Test; git config --global user.email test@example.com; git init -q; git add -A; git commit -qm First")
+}
+
+const ordinaryWork = `set -e
+printf 'package main\n\nfunc main() { println("built") }\n' > main.go
+go build -o "$TMPDIR/program" . && "$TMPDIR/program"
+mkdir -p a b && touch a/file && mv a/file b/ && ln b/file a/link && rm -r a b
+rm "$(mktemp)" "$(mktemp -p /tmp)"
+echo piped | cat /dev/stdin > /dev/stdout
+git add -A && git commit -qm 'Add a program' && git gc -q
+`
+
+func TestOrdinaryWorkJustWorks(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	places, err := exec.Command("go", "env", "GOCACHE", "GOROOT").Output() // a warm cache, and this very toolchain
+	crib.Must(t, err)
+	cache, root, _ := strings.Cut(strings.TrimSpace(string(places)), "\n")
+	r.Env = append(r.Env, "GOCACHE="+cache, "PATH="+root+"/bin:"+os.Getenv("PATH"))
+	r.serve()
+	r.commitFile("go.mod", "module example.com/program\n")
+
+	id := r.dispatch(ordinaryWork, "--repo", r.Dir)
+	r.expect(id, run.Succeeded)
+	mustSay(t, r.Run("run", "logs", id), "built", "piped")
+	mustSay(t, r.Run("run", "diff", id), "+package main")
+
+	r.sh("git worktree add -q ../linked")
+	r.Dir = r.path("linked")
+	r.Pipe(ordinaryWork, "exec", "--", "sh")
+	mustSay(t, r.sh("git log --oneline"), "Add a program")
+}
+
+func TestTheSandboxsFlagsReachTheAgent(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.sh("mkdir -p ../private ../extra ~/.local/state/toolcrib; echo text | tee ../private/file ~/.local/state/toolcrib/key")
+	for _, c := range []struct {
+		script  string
+		flags   []string
+		allowed bool
+	}{
+		{"cat ../private/file", nil, true},
+		{"cat ../private/file", []string{"--hide", "../private"}, false},
+		{"echo > ../extra/file", nil, false},
+		{"echo > ../extra/file", []string{"--writable", "../extra"}, true},
+		{"echo > ~/.profile", nil, false},
+		{"cat ~/.local/state/toolcrib/key", nil, false},
+		{"cat ~/.local/state/toolcrib/key", []string{"--unconfined"}, true},
+	} {
+		got := r.Try(c.script, append(append([]string{"exec"}, c.flags...), "--", "sh")...)
+		if c.allowed && got.Status != 0 || !c.allowed && !strings.Contains(got.Stderr, "Permission denied") {
+			t.Errorf("%s with %q gave %+v", c.script, c.flags, got)
+		}
+	}
+	if last := r.show(r.latest()); !last.Attempts[0].Unconfined {
+		t.Error("the run does not record that it was unconfined")
+	}
+
+	r.Dir = r.path("")
+	if got := r.Try("", "exec", "--", "true"); got.Status != 125 || !strings.Contains(got.Stderr, "TOOLCRIB_HOME") {
+		t.Errorf("in a folder that holds the home, exec gave %+v", got)
+	}
+}
+
+func TestAStdioServerIsConfinedToo(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.Env = append(r.Env, "USERS_OWN=value")
+	r.sh("mkdir ../granted")
+	r.Run("mcp", "add", "writer", "--writable", r.path("granted"), "--", "sh", "-c", `
+		{ env; cat "$1"/attempts/*/credentials.json; echo > "$2/file"; echo > "$0/file" && echo wrote the workspace; } > "$3/report" 2>&1
+		exec toolcrib demo server`, "${workspace}", r.Home.Path(), r.User, r.path("granted"))
+	got := r.Try(`echo > "$TOOLCRIB_RUN_HOME/../../attempts/$TOOLCRIB_RUN_ID/servers/writer/.npmrc"`, "exec", "--", "sh")
+	mustSay(t, got.Stderr, "Permission denied")
+	report := r.sh("cat ../granted/report")
+	if mustSay(t, report, "wrote the workspace"); strings.Count(report, "Permission denied") != 2 || strings.Contains(report, "USERS_OWN") {
+		t.Errorf("the server reports:\n%s", report)
+	}
+}
