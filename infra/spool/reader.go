@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"maps"
@@ -31,6 +32,7 @@ type Reader struct {
 	buffer   []byte
 	inFlight map[int64]flight
 	names    map[string]string
+	torn     bool
 
 	batch    calls.Batch
 	payloads []calls.Payload // by index in the batch
@@ -78,12 +80,18 @@ func (r *Reader) Next(from int64) (*calls.Batch, error) {
 		r.to = from
 		return nil, nil
 	default:
+		r.passRest()
 		if r.fillUnknown(); len(r.batch.Calls) == 0 {
 			return nil, io.EOF
 		}
 	}
 	return &r.batch, nil
 }
+
+// Torn reports whether the reader has had to pass over something that was no whole record.
+func (r *Reader) Torn() bool { return r.torn }
+
+func (r *Reader) passRest() { r.torn = r.torn || bytes.Count(r.unread, []byte{0}) < len(r.unread) }
 
 func (r *Reader) writerGone() (bool, error) {
 	lock := flock.New(filepath.Join(r.dir, lockFile))
@@ -148,6 +156,7 @@ func (r *Reader) peek(segments []int64) (fields, error) {
 	record := firstRecord(r.unread)
 	if record == nil && i+1 < len(segments) {
 		// The machine went down before this segment was all on disk. The next one stands alone.
+		r.passRest()
 		r.position, r.unread = segments[i+1], nil
 		return r.peek(segments)
 	}
