@@ -50,6 +50,9 @@ type Server struct {
 	// Tokens is set for a server that has a connection. A remote server gets the token as a bearer.
 	// A stdio server gets it in TokenEnv, and is restarted between calls when it changes.
 	Tokens upstream.Tokens
+	// Ready, if set, is awaited before the server is spoken to, within the time for its start.
+	// It fails with an [upstream.StartError].
+	Ready func(context.Context) error
 
 	// Roots are the folders that the server is told of when it asks. With none it is not offered
 	// roots at all. A server may take them as its limits, so list only what the registration grants.

@@ -113,6 +113,11 @@ func (s *server) connect(ctx context.Context) error {
 	if s.Access.Withheld != "" {
 		return upstream.StartError{Stage: "credentials", Err: errors.New(s.Access.Withheld)}
 	}
+	if s.Ready != nil {
+		if err := s.Ready(ctx); err != nil {
+			return err
+		}
+	}
 	if err := s.client.Connect(ctx); err != nil {
 		return err
 	}

@@ -96,7 +96,8 @@ func TestRule14EachCallIsShippedOnceWhateverBecomesOfTheShipper(t *testing.T) {
 				for n := rapid.IntRange(0, len(open)).Draw(rt, "ends"); n > 0; n-- {
 					i := rapid.IntRange(0, len(open)-1).Draw(rt, "which")
 					must(rt, w.End(open[i], spool.End{Outcome: calls.OK}))
-					want.outcomes[open[i]], open = []calls.Outcome{calls.OK}, slices.Delete(open, i, i+1)
+					want.outcomes[open[i]] = []calls.Outcome{calls.OK}
+					open = slices.Delete(open, i, i+1)
 				}
 			},
 			"ship":                func(rt *rapid.T) { got.ship(rt, r) },
