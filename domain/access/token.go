@@ -29,6 +29,8 @@ type TokenCreated struct {
 	Level  Level  `json:"level"`
 	Pool   Pool   `json:"pool,omitempty"`
 	Digest string `json:"digest"`
+	// PublicKey is set for a signing key.
+	PublicKey []byte `json:"public_key,omitempty"`
 }
 
 // TokenRevoked says that it may not.

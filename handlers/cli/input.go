@@ -60,3 +60,24 @@ func (a *app) prompt(tty *os.File, question string) (string, error) {
 
 // maxTypedRunes is where the line editor stops taking input.
 const maxTypedRunes = 4096
+
+// parseFile parses the text of a file, or of stdin if the path is -.
+func parseFile[T any](a *app, path string, limit int, parse func(text string) (T, error)) (parsed T, err error) {
+	in := a.stdin
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return parsed, err
+		}
+		defer file.Close()
+		in = file
+	}
+	text, err := readText(in, path, limit)
+	if err != nil {
+		return parsed, err
+	}
+	if parsed, err = parse(text); err != nil {
+		err = fmt.Errorf("%s: %w", path, err)
+	}
+	return parsed, err
+}

@@ -40,23 +40,27 @@ func newTokenCreateCommand(a *app) *cobra.Command {
 }
 
 func newTokenListCommand(a *app) *cobra.Command {
-	cmd := a.reading(&cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the live tokens", Args: takes()})
+	cmd := a.reading(&cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the live tokens and signing keys", Args: takes()})
 	tenant := cmd.Flags().String("tenant", "", tenantUsage)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		tokens, err := get[[]active.Token](cmd.Context(), a, "/v1/tokens", url.Values{"tenant": {*tenant}})
 		if err != nil {
 			return err
 		}
-		return printList(a, tokens, "no tokens yet: make one with 'toolcrib token create'", "NAME\tLEVEL\tPOOL\tCREATED",
+		return printList(a, tokens, "no tokens yet: make one with 'toolcrib token create'", "NAME\tKIND\tLEVEL\tPOOL\tCREATED",
 			func(t active.Token) []string {
-				return []string{t.Name, string(t.Level), string(t.Pool), when(t.Created)}
+				kind := "token"
+				if t.PublicKey != nil {
+					kind = "key"
+				}
+				return []string{t.Name, kind, string(t.Level), string(t.Pool), when(t.Created)}
 			})
 	}
 	return cmd
 }
 
 func newTokenRevokeCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{Use: "revoke NAME", Aliases: []string{"remove", "rm"}, Short: "End a token at once", Args: takes("NAME")}
+	cmd := &cobra.Command{Use: "revoke NAME", Aliases: []string{"remove", "rm"}, Short: "End a token or a signing key at once", Args: takes("NAME")}
 	tenant := cmd.Flags().String("tenant", "", tenantUsage)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.change(cmd.Context(), access.RevokeToken{Name: args[0], Tenant: *tenant}, "revoked the token %s", args[0])

@@ -123,6 +123,11 @@ func ofRegistry(e event.Event) string {
 		return "server " + e.Name + " changed: " + registration(&e.Server)
 	case credential.SecretSet:
 		return fmt.Sprintf("secret %s set, version %d", e.Name, e.Version)
+	case access.CommandDeclined:
+		if e.Refusal != nil {
+			return "published command " + e.Name + " refused: " + e.Refusal.Message
+		}
+		return "published command " + e.Name + " had nothing to change"
 	case access.TokenCreated:
 		return strings.TrimSpace(fmt.Sprintf("token %s created as %s %s", e.Name, e.Level, e.Pool))
 	}

@@ -19,13 +19,14 @@ INSERT INTO tenants VALUES ('` + access.DefaultTenant + `');`
 // Token is a live token, less its value.
 type Token struct {
 	access.Caller
-	Created time.Time `json:"created"`
+	Created   time.Time `json:"created"`
+	PublicKey []byte    `json:"public_key,omitempty" doc:"Set if it is a key that signs commands."`
 }
 
 func applyAccess(tx *sql.Tx, c *event.Commit, e event.Event) (err error) {
 	switch e := e.(type) {
 	case access.TokenCreated:
-		token := Token{access.Caller{Tenant: c.Tenant, Name: e.Name, Level: e.Level, Pool: e.Pool}, c.Time}
+		token := Token{access.Caller{Tenant: c.Tenant, Name: e.Name, Level: e.Level, Pool: e.Pool}, c.Time, e.PublicKey}
 		_, err = tx.Exec(`REPLACE INTO tokens VALUES (?, ?, ?, ?)`, c.Tenant, e.Name, e.Digest, rows.JSON(&token))
 	case access.TokenRevoked:
 		_, err = tx.Exec(`DELETE FROM tokens WHERE tenant = ? AND name = ?`, c.Tenant, e.Name)
@@ -38,6 +39,12 @@ func applyAccess(tx *sql.Tx, c *event.Commit, e event.Event) (err error) {
 // Holder returns whom the live token with a digest stands for.
 func Holder(q rows.Querier, digest string) (caller access.Caller, found bool, err error) {
 	return rows.One[access.Caller](q, `SELECT token FROM tokens WHERE digest = ?`, digest)
+}
+
+// Key returns the live signing key with an id.
+func Key(q rows.Querier, id string) (key Token, found bool, err error) {
+	key, _, err = rows.One[Token](q, `SELECT token FROM tokens WHERE digest = ?`, id)
+	return key, key.PublicKey != nil, err
 }
 
 // Tokens returns a tenant's live tokens, in order of name.
