@@ -25,7 +25,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	os.Exit(peers.Offline(m.Run, append(slices.Collect(maps.Values(agents.CLIs)), peers.Everything)...))
+	os.Exit(peers.Offline(m.Run, append(slices.Collect(maps.Values(agents.CLIs)), peers.Everything, tmux)...))
 }
 
 var installable = slices.Sorted(maps.Keys(agents.CLIs))
@@ -126,7 +126,7 @@ const commitAll = "git init -q -b main; git add -Af; git commit -q --allow-empty
 // dispatch starts a run of the agent "dev", waits until it has succeeded, and returns its id.
 func dispatch(t *testing.T, c *crib.Crib, flags ...string) string {
 	t.Helper()
-	id := c.Run(append(append([]string{"run", "start", "--agent", "dev", "--detach", "--timeout", "4m"}, flags...), "Follow your script.")...)
+	id := c.Run(append(append([]string{"run", "start", "--agent", "dev", "--detach", "--timeout", "3m"}, flags...), "Follow your script.")...)
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("%s\n%s", c.Run("run", "timeline", id), c.Run("run", "logs", id))

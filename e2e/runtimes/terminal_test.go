@@ -1,111 +1,90 @@
 package runtimes_test
 
 import (
-	"bytes"
 	"os"
 	"os/exec"
-	"regexp"
+	"path/filepath"
+	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
-
-	"github.com/creack/pty"
+	"time"
 
 	"github.com/toolcrib/toolcrib/e2e/crib"
+	"github.com/toolcrib/toolcrib/e2e/peers"
 )
 
-// A terminal is a real pty with a command on it.
+var tmux = peers.Conda("tmux", "3.6a")
+
+// A terminal is an interactive shell of c's user. Tmux gives it a real pty, and draws the screen as a person would see it.
 type terminal struct {
 	t      *testing.T
-	cmd    *exec.Cmd
-	pty    *os.File
-	exited chan struct{}
-
-	mu     sync.Mutex
-	output []byte
+	socket string
+	env    []string
 }
 
-// answers holds what a terminal says to the questions that full-screen programs wait on.
-var answers = map[string]string{"\x1b[6n": "\x1b[1;1R", "\x1b[c": "\x1b[?62;22c"}
-
-func onTerminal(t *testing.T, cmd *exec.Cmd) *terminal {
-	cmd.Env = append(cmd.Env, "TERM=xterm-256color", "LANG=C.UTF-8")
-	file, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 40, Cols: 120})
-	crib.Must(t, err)
-	term := &terminal{t: t, cmd: cmd, pty: file, exited: make(chan struct{})}
-	go func() {
-		defer close(term.exited)
-		for buffer := make([]byte, 64<<10); ; {
-			n, err := file.Read(buffer)
-			if err != nil {
-				_ = cmd.Wait() // its state has the status
-				return
-			}
-			term.mu.Lock()
-			term.output = append(term.output, buffer[:n]...)
-			term.mu.Unlock()
-			for question, answer := range answers {
-				_, _ = file.WriteString(strings.Repeat(answer, bytes.Count(buffer[:n], []byte(question)))) // it may have gone
-			}
-		}
-	}()
+func openTerminal(t *testing.T, c *crib.Crib) *terminal {
+	term := &terminal{t: t, socket: filepath.Join(filepath.Dir(c.Dir), "tmux"), env: append(slices.Clone(c.Env), "LANG=C.UTF-8")}
+	server := term.command("-f", os.DevNull, "-D")
+	crib.Must(t, server.Start())
 	t.Cleanup(func() {
-		_ = cmd.Process.Signal(syscall.SIGHUP) // it may have ended
-		<-term.exited
-		_ = file.Close()
-		if shown := term.shown(); t.Failed() {
-			t.Logf("the terminal showed:\n%s", shown[max(0, len(shown)-4000):])
+		if t.Failed() {
+			t.Logf("the terminal shows:\n%s", term.screen())
 		}
+		_ = server.Process.Signal(syscall.SIGTERM) // which hangs up on the shell
+		_ = server.Wait()
 	})
+	crib.Eventually(t, "tmux listens", func() bool { return term.command("-N", "list-commands").Run() == nil })
+	term.run("new-session", "-d", "-x", "120", "-y", "50", "-c", c.Dir, "env", "TERM=xterm-256color", "PS1=prompt> ", "bash", "--norc")
+	term.await("prompt>")
 	return term
 }
 
-var escapes = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|[\]P_][^\x07\x1b]*(\x07|\x1b\\)|[ -/]*[0-~])`)
-
-// shown is the text written so far, less the escapes that place and colour it.
-func (term *terminal) shown() string {
-	term.mu.Lock()
-	defer term.mu.Unlock()
-	return string(escapes.ReplaceAll(term.output, nil))
+func (term *terminal) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(tmux.Bin(term.t, "tmux"), append([]string{"-u", "-S", term.socket}, args...)...)
+	cmd.Env = term.env
+	return cmd
 }
 
-// squeeze drops white space, since programs move the cursor in its place.
-func squeeze(text string) string { return strings.Join(strings.Fields(text), "") }
-
-func (term *terminal) over() bool {
-	select {
-	case <-term.exited:
-		return true
-	default:
-		return false
+func (term *terminal) run(args ...string) string {
+	term.t.Helper()
+	out, err := term.command(append([]string{"-N"}, args...)...).CombinedOutput()
+	if err != nil {
+		term.t.Fatalf("tmux %q: %v: %s", args, err, out)
 	}
+	return string(out)
 }
+
+func (term *terminal) screen() string { return term.run("capture-pane", "-p", "-J") }
 
 func (term *terminal) await(text string) {
 	term.t.Helper()
+	crib.Eventually(term.t, "the terminal shows "+text, func() bool { return strings.Contains(term.screen(), text) })
+}
+
+// press takes keys by tmux's names, such as C-c.
+func (term *terminal) press(keys ...string) { term.run(append([]string{"send-keys"}, keys...)...) }
+
+// enter types a line for a program that reads lines.
+func (term *terminal) enter(line string) { term.press("-l", line+"\r") }
+
+// submit types into a full-screen program, and presses Enter until a text shows.
+// These programs ignore an Enter that follows too closely on a dialog or on other keys.
+func (term *terminal) submit(line, text string) {
+	term.t.Helper()
+	term.press("-l", line)
+	term.await(line)
+	due := time.Now().Add(200 * time.Millisecond)
 	crib.Eventually(term.t, "the terminal shows "+text, func() bool {
-		over := term.over()
-		found := strings.Contains(squeeze(term.shown()), squeeze(text))
-		if over && !found {
-			term.t.Fatalf("the command ended before it showed %q", text)
+		shows := strings.Contains(term.screen(), text)
+		if !shows && time.Now().After(due) {
+			term.press("Enter")
+			due = time.Now().Add(2 * time.Second)
 		}
-		return found
+		return shows
 	})
 }
 
-func (term *terminal) press(keys string) {
-	term.t.Helper()
-	_, err := term.pty.WriteString(keys)
-	crib.Must(term.t, err)
-}
-
-func (term *terminal) resize(rows, columns uint16) {
-	crib.Must(term.t, pty.Setsize(term.pty, &pty.Winsize{Rows: rows, Cols: columns}))
-}
-
-func (term *terminal) status() int {
-	term.t.Helper()
-	crib.Eventually(term.t, "the command ends", term.over)
-	return term.cmd.ProcessState.ExitCode()
+func (term *terminal) resize(columns, rows string) {
+	term.run("resize-window", "-x", columns, "-y", rows)
 }

@@ -3,6 +3,7 @@ package runtimes
 import (
 	"cmp"
 	"path/filepath"
+	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/tidwall/gjson"
@@ -22,16 +23,20 @@ func codex() adapter {
 func prepareCodex(p *plan) {
 	user := p.userPath("CODEX_HOME", ".codex")
 	config := p.userConfig(filepath.Join(user, "config.toml"))
-	p.share(user, "codex", "auth.json")
-	p.link(user, "codex", ".env", "*.config.toml", "agents", "prompts", "rules", "skills/[^.]*")
+	// A subscription's refresh token works once, and Codex saves the next by a lock and a new file beside the link's target.
+	if login, _ := p.readConfig(filepath.Join(user, "auth.json")); login["tokens"] != nil {
+		p.stateDir(user)
+	}
+	p.link(user, "codex", "auth.json", ".env", "*.config.toml", "agents", "prompts", "rules", "skills/[^.]*")
 	p.keepSessions(user, "codex", "sessions")
 	for _, key := range []string{"model_catalog_json", "model_instructions_file"} {
 		if path, ok := config[key].(string); ok && filepath.IsLocal(path) && path[0] != '~' {
 			config[key] = filepath.Join(user, path)
 		}
 	}
+	// An earlier agent may have written this config, so it cannot name just any variable of the runner's.
 	for _, provider := range configfile.Keys(configfile.At(config, "model_providers")) {
-		if key, ok := configfile.At(config, "model_providers", provider)["env_key"].(string); ok {
+		if key, ok := configfile.At(config, "model_providers", provider)["env_key"].(string); ok && strings.HasSuffix(key, "_API_KEY") {
 			p.inherit(key)
 		}
 	}

@@ -102,7 +102,7 @@ func TestLoginFollowsAndTrustDoesNot(t *testing.T) {
 		job, user := newJob(t, c.runtime)
 		write(t, filepath.Join(user, c.config), c.content)
 		if c.login != "" {
-			write(t, filepath.Join(user, c.login), "stale")
+			write(t, filepath.Join(user, c.login), `{"tokens": {}}`)
 		}
 		launch := prepare(t, job)
 		moved, _ := os.ReadFile(filepath.Join(job.Home, c.moved, filepath.Base(c.config)))
@@ -113,7 +113,7 @@ func TestLoginFollowsAndTrustDoesNot(t *testing.T) {
 			continue
 		}
 		write(t, filepath.Join(job.Home, c.moved, filepath.Base(c.login)), "refreshed")
-		if login, _ := os.ReadFile(filepath.Join(user, c.login)); string(login) != "refreshed" || !slices.Contains(launch.Writable, filepath.Join(user, c.login)) {
+		if login, _ := os.ReadFile(filepath.Join(user, c.login)); string(login) != "refreshed" || !within(filepath.Join(user, c.login), launch.Writable...) {
 			t.Errorf("%s: after a refresh the user's login is %q, and writable are %q", c.runtime, login, launch.Writable)
 		}
 	}
