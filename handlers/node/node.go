@@ -18,15 +18,18 @@ import (
 	"github.com/toolcrib/toolcrib/infra/egress"
 	"github.com/toolcrib/toolcrib/infra/eventlog"
 	"github.com/toolcrib/toolcrib/infra/home"
+	"github.com/toolcrib/toolcrib/infra/sqlite"
 	"github.com/toolcrib/toolcrib/projections/active"
 	"github.com/toolcrib/toolcrib/projections/audit"
 	"github.com/toolcrib/toolcrib/projections/ledger"
+	"github.com/toolcrib/toolcrib/projections/rows"
 	"github.com/toolcrib/toolcrib/projections/runs"
+	"github.com/toolcrib/toolcrib/projections/tree"
 	"github.com/toolcrib/toolcrib/projections/usage"
 )
 
 // projections are the read models. One in a file of its own adds itself.
-var projections = []eventlog.Projection{active.Projection{}, runs.Projection{}, ledger.Projection{}, usage.Projection{}, audit.Projection{}}
+var projections = []eventlog.Projection{active.Projection{}, runs.Projection{}, ledger.Projection{}, usage.Projection{}, audit.Projection{}, tree.Projection{}}
 
 // mounts each add routes beside the API's, or start work of their own, which they stop with OnClose.
 var mounts []func(n *Node, mux *http.ServeMux) error
@@ -128,7 +131,13 @@ func exists(path string) bool {
 }
 
 // Failed takes an error that is no fault of a caller's.
-func (n *Node) Failed(err error) { n.Logger.Error().Err(err).Msg("a request failed") }
+func (n *Node) Failed(err error) {
+	n.Logger.Error().Err(err).Msg("a request failed")
+	if sqlite.Broken(err) || errors.Is(err, rows.ErrDamaged) {
+		n.Logger.Warn().Msg("the read models are damaged, and will be rebuilt from the log")
+		n.Log.Mend()
+	}
+}
 
 // OnClose has something closed with the node, before all that was opened earlier.
 func (n *Node) OnClose(closer func() error) { n.closers = append(n.closers, closer) }

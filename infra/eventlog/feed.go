@@ -2,89 +2,99 @@ package eventlog
 
 import (
 	"context"
-	"database/sql"
+	"errors"
+	"math"
 	"time"
+
+	"github.com/toolcrib/toolcrib/domain/event"
+	"github.com/toolcrib/toolcrib/infra/sqlite"
 )
 
-// retryFeeding is the pause after a failure, which may pass: a full disk does.
-const retryFeeding = time.Second
+const (
+	// retryFeeding is the pause after a failure, which may pass: a full disk does.
+	retryFeeding = time.Second
+	// mendingPause keeps a fault that no rebuild cures from causing one after another.
+	mendingPause = 10 * time.Minute
+	// feedCommits is more than a page for others, as read models gain much from taking many commits at once.
+	feedCommits = 16 * pageCommits
+)
 
 func (l *Log) feed(ctx context.Context) {
 	defer close(l.stopped)
+	var mended time.Time
+	mend := func() bool {
+		if time.Since(mended) < mendingPause {
+			return false
+		}
+		mended = time.Now()
+		l.update(func() { l.mending = true })
+		defer l.update(func() { l.mending = false })
+		return l.Replay(ctx, func(Progress) {}) == nil
+	}
 	for ctx.Err() == nil {
 		moved, err := l.step()
-		var retry <-chan time.Time
-		if err != nil {
-			retry = time.After(retryFeeding)
-		} else if moved {
+		if errors.Is(err, errApplying) && !sqlite.Passing(err) && mend() {
 			continue
 		}
+		var again <-chan time.Time
+		if err != nil {
+			l.update(func() { l.stuck = err })
+			again = time.After(retryFeeding)
+		} else if moved {
+			tell(l.grew) // there may be more
+		}
 		select {
+		case <-l.suspect:
+			mend()
 		case <-l.grew:
-		case <-retry:
+		case <-again:
 		case <-ctx.Done():
 		}
 	}
+}
+
+// Mend has the read models rebuilt, since a query has found them damaged. Syncs wait for that.
+func (l *Log) Mend() { tell(l.suspect) }
+
+// update changes what CatchUp goes by.
+func (l *Log) update(change func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	change()
+	close(l.moved)
+	l.moved = make(chan struct{})
 }
 
 // step takes one page of commits into the read models.
 func (l *Log) step() (moved bool, err error) {
 	l.feeding.Lock()
 	defer l.feeding.Unlock()
-	commits, seq, err := l.Since(l.applied)
-	if err == nil && len(commits) == 0 {
-		return false, nil
+	p, err := l.page(l.applied, math.MaxInt64)
+	if err != nil || len(p.commits) == 0 {
+		return false, err
 	}
-	if err == nil {
-		err = l.views.db.Write(func(tx *sql.Tx) error { return l.views.apply(tx, commits, seq) })
+	if err := l.views.apply(p); err != nil {
+		return false, err
 	}
-	l.mu.Lock()
-	if l.stuck = err; err == nil {
-		l.applied = seq
-	}
-	close(l.moved)
-	l.moved = make(chan struct{})
-	l.mu.Unlock()
-	if err == nil {
-		l.watches.wake(commits)
-	}
-	return err == nil, err
+	l.update(func() { l.applied, l.stuck = p.seq, nil })
+	l.watches.wake(p.commits)
+	return true, nil
 }
 
-// Progress is how far a replay has got.
-type Progress struct {
-	Events int64   `json:"events"`
-	Done   float64 `json:"done" doc:"From 0 to 1. It is 1 once the new read models are in use."`
+// page is commits that this version can read, with the seq of the last.
+type page struct {
+	commits []*event.Commit
+	seq     int64
 }
 
-// Replay rebuilds every read model from the log. It is one transaction, so queries get the old
-// answers until it ends, and a replay that fails or is given up changes nothing.
-func (l *Log) Replay(ctx context.Context, report func(Progress)) error {
-	l.feeding.Lock()
-	defer l.feeding.Unlock()
-	var progress Progress
-	err := l.views.db.Write(func(tx *sql.Tx) error {
-		if err := l.views.reset(tx); err != nil {
-			return err
+func (s *Store) page(after, through int64) (page, error) {
+	commits, seq, err := s.between(after, through, feedCommits)
+	for _, c := range commits {
+		for r := range c.Records() {
+			if err := r.Readable(); err != nil {
+				return page{}, err
+			}
 		}
-		for seq := int64(0); ctx.Err() == nil; {
-			commits, next, err := l.between(seq, l.applied)
-			if err != nil || len(commits) == 0 {
-				return err
-			}
-			if err := l.views.apply(tx, commits, next); err != nil {
-				return err
-			}
-			for _, c := range commits {
-				progress.Events += int64(c.Count)
-			}
-			seq, progress.Done = next, float64(next)/float64(l.applied+1)
-			report(progress)
-		}
-		return ctx.Err()
-	})
-	if err == nil {
-		report(Progress{Events: progress.Events, Done: 1})
 	}
-	return err
+	return page{commits, seq}, err
 }

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,17 +26,25 @@ type Log struct {
 	stop    context.CancelFunc
 	stopped chan struct{}
 
-	feeding sync.Mutex // held while the read models move
+	origin  string        // begins the nonce of each commit from this process
+	suspect chan struct{} // told that the read models are damaged
+
+	feeding   sync.Mutex // held while the read models move
+	replaying sync.Mutex // held while new ones are built
 
 	mu      sync.Mutex
 	applied int64         // the checkpoint's seq
 	stuck   error         // why the read models cannot move
-	moved   chan struct{} // closed when either changes
+	mending bool          // they are damaged, and being rebuilt
+	moved   chan struct{} // closed when any of these changes
 }
 
 // Open starts feeding the read models at viewsPath from the store. Unless it fails, the Log
 // owns the store and the back end.
 func Open(store *Store, backend Backend, viewsPath string, projections ...Projection) (*Log, error) {
+	if err := store.checkNewest(); err != nil {
+		return nil, err
+	}
 	views, at, err := openViews(viewsPath, projections)
 	if err != nil {
 		return nil, fmt.Errorf("the read models %s: %w", viewsPath, err)
@@ -46,12 +55,13 @@ func Open(store *Store, backend Backend, viewsPath string, projections ...Projec
 			ErrDamaged, store.path, viewsPath)
 	}
 	if err != nil {
-		return nil, errors.Join(err, views.db.Close())
+		return nil, errors.Join(err, views.close())
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	l := &Log{
 		Store: store, Views: views.db.Readers, backend: backend, views: views,
 		stop: stop, stopped: make(chan struct{}), applied: at.seq, moved: make(chan struct{}),
+		origin: rand.Text()[:8], suspect: make(chan struct{}, 1),
 	}
 	go l.feed(ctx)
 	return l, nil
@@ -62,7 +72,7 @@ func (l *Log) Close() error {
 	err := l.backend.Close()
 	l.stop()
 	<-l.stopped
-	return errors.Join(err, l.views.db.Close(), l.Store.Close())
+	return errors.Join(err, l.views.close(), l.Store.Close())
 }
 
 // Append offers a commit under a fresh nonce, with the outcomes of Backend.Append.
@@ -70,13 +80,16 @@ func (l *Log) Append(ctx context.Context, c *event.Commit) error {
 	if len(c.Body) > event.MaxCommitBytes {
 		return refuse.TooLarge("this change is larger than the limit of %d KiB: make it smaller", event.MaxCommitBytes>>10)
 	}
-	c.Nonce, c.Time = rand.Text(), c.Time.UTC().Truncate(time.Microsecond)
+	c.Nonce, c.Time = l.origin+rand.Text()[:18], c.Time.UTC().Truncate(time.Microsecond)
 	err := l.backend.Append(ctx, c)
 	if err != nil && !errors.Is(err, ErrConflict) {
 		return refuse.Unavailable("the change may or may not have been stored: %v", err)
 	}
 	return err
 }
+
+// Wrote reports whether it was this process that appended a commit, of all the nodes that see it.
+func (l *Log) Wrote(c *event.Commit) bool { return strings.HasPrefix(c.Nonce, l.origin) }
 
 // Sync returns once the store and the read models hold all that was acknowledged before the call.
 func (l *Log) Sync(ctx context.Context) error {
@@ -94,12 +107,12 @@ func (l *Log) CatchUp(ctx context.Context) error {
 	}
 	for {
 		l.mu.Lock()
-		applied, stuck, moved := l.applied, l.stuck, l.moved
+		applied, stuck, mending, moved := l.applied, l.stuck, l.mending, l.moved
 		l.mu.Unlock()
-		if applied >= goal {
+		if applied >= goal && !mending {
 			return nil
 		}
-		if stuck != nil {
+		if stuck != nil && !mending {
 			return stuck
 		}
 		select {

@@ -2,7 +2,6 @@ package eventlog
 
 import (
 	"fmt"
-	"hash/crc32"
 	"math"
 	"time"
 
@@ -20,6 +19,13 @@ const selectCommits = `SELECT seq, tenant, last, count, stream, expected, versio
 // Stream returns all of a stream's commits, oldest first.
 func (s *Store) Stream(tenant, stream string) ([]*event.Commit, error) {
 	commits, _, err := s.read(math.MaxInt, selectCommits+`WHERE tenant = ? AND stream = ? ORDER BY version`, tenant, stream)
+	var before event.Commit
+	for _, c := range commits {
+		if c.Expected != before.Version || c.Position <= before.Position {
+			return nil, s.damaged(fmt.Sprintf("in the tenant %s, the stream %s is broken before event %d", tenant, stream, c.Position))
+		}
+		before = *c
+	}
 	return commits, err
 }
 
@@ -37,18 +43,21 @@ func (s *Store) At(tenant string, position int64) (*event.Commit, error) {
 		return nil, err
 	}
 	if len(commits) == 0 || commits[0].Position > position {
-		return nil, s.damaged(fmt.Sprintf("event %d is missing", position))
+		return nil, s.missing(tenant, position)
 	}
 	return commits[0], nil
 }
 
 // Since returns the next page of all tenants' commits, and the cursor to go on from. The first cursor is 0.
 func (s *Store) Since(cursor int64) ([]*event.Commit, int64, error) {
-	return s.between(cursor, math.MaxInt64)
+	return s.between(cursor, math.MaxInt64, pageCommits)
 }
 
-func (s *Store) between(after, through int64) ([]*event.Commit, int64, error) {
-	commits, last, err := s.read(pageBytes, selectCommits+`WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?`, after, through, pageCommits)
+func (s *Store) between(after, through int64, limit int) ([]*event.Commit, int64, error) {
+	commits, last, err := s.read(pageBytes, selectCommits+`WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?`, after, through, limit)
+	if len(commits) > 0 && last-after != int64(len(commits)) {
+		return nil, after, s.damaged(fmt.Sprintf("rows are missing between %d and %d", after, last))
+	}
 	return commits, max(after, last), err
 }
 
@@ -62,6 +71,15 @@ func (s *Store) Version(tenant, stream string) (version int64, err error) {
 func (s *Store) Head(tenant string) (position int64, err error) {
 	err = s.db.Readers.QueryRow(`SELECT coalesce(max(last), 0) FROM commits WHERE tenant = ?`, tenant).Scan(&position)
 	return position, s.failure(err)
+}
+
+// checkNewest refuses a damaged log at start-up, if it is small or the damage is recent.
+func (s *Store) checkNewest() error {
+	newest, err := s.newest()
+	if err == nil {
+		_, _, err = s.Since(max(0, newest-pageCommits))
+	}
+	return err
 }
 
 func (s *Store) nonceAt(seq int64) (nonce string, err error) {
@@ -84,7 +102,7 @@ func (s *Store) read(maxBytes int, query string, args ...any) (commits []*event.
 			return nil, 0, s.damaged(err.Error())
 		}
 		c.Position, c.Time = last-int64(c.Count)+1, time.UnixMicro(micros).UTC()
-		if crc32.ChecksumIEEE(c.Body) != crc {
+		if checksum(&c, c.Position) != crc {
 			return nil, 0, s.damaged(fmt.Sprintf("event %d of the tenant %s is not as it was written", c.Position, c.Tenant))
 		}
 		commits, size = append(commits, &c), size+len(c.Body)

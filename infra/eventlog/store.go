@@ -2,6 +2,7 @@ package eventlog
 
 import (
 	"database/sql"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -87,7 +88,7 @@ func judge(tx *sql.Tx, c *event.Commit) error {
 	}
 	result, err := tx.Exec(`INSERT INTO commits VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`,
 		c.Tenant, head+int64(c.Count), c.Count, c.Stream, c.Expected, c.Version,
-		c.ID, c.Nonce, c.Actor, c.Time.UnixMicro(), crc32.ChecksumIEEE(c.Body), c.Body)
+		c.ID, c.Nonce, c.Actor, c.Time.UnixMicro(), checksum(c, head+1), c.Body)
 	if err != nil {
 		return err
 	}
@@ -96,6 +97,18 @@ func judge(tx *sql.Tx, c *event.Commit) error {
 	}
 	c.Position = head + 1
 	return nil
+}
+
+// checksum covers all of a row but its seq. It shows damage, not forgery: that is the audit tree's job.
+func checksum(c *event.Commit, position int64) uint32 {
+	header := make([]byte, 0, 256)
+	for _, text := range [...]string{c.Tenant, c.Stream, c.ID, c.Nonce, c.Actor} {
+		header = append(append(header, text...), 0)
+	}
+	for _, n := range [...]int64{position, int64(c.Count), c.Expected, c.Version, c.Time.UnixMicro()} {
+		header = binary.BigEndian.AppendUint64(header, uint64(n))
+	}
+	return crc32.Update(crc32.ChecksumIEEE(header), crc32.IEEETable, c.Body)
 }
 
 // Mark returns the value of a mark, or "".

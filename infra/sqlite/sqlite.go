@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net/url"
 	"os"
+	"slices"
+	"strings"
 	"sync"
 
 	"modernc.org/sqlite"
@@ -20,6 +22,8 @@ const (
 	Durable Durability = "FULL"
 	// Rebuildable ones may be lost in one, but only whole and newest first.
 	Rebuildable Durability = "NORMAL"
+	// Scratch ones survive nothing.
+	Scratch Durability = "OFF"
 )
 
 const readers = 4
@@ -141,7 +145,19 @@ func Remove(path string) error {
 }
 
 // Corrupt reports whether err says that a database's file is damaged.
-func Corrupt(err error) bool {
+func Corrupt(err error) bool { return hasCode(err, codes.SQLITE_CORRUPT, codes.SQLITE_NOTADB) }
+
+// Broken reports whether err says that, or that a table or a column is gone.
+func Broken(err error) bool {
+	return Corrupt(err) || hasCode(err, codes.SQLITE_ERROR) && strings.Contains(err.Error(), "no such ")
+}
+
+// Passing reports whether err is the machine's fault, as a full disk is, and says nothing about the data.
+func Passing(err error) bool {
+	return hasCode(err, codes.SQLITE_FULL, codes.SQLITE_IOERR, codes.SQLITE_BUSY, codes.SQLITE_NOMEM, codes.SQLITE_CANTOPEN)
+}
+
+func hasCode(err error, among ...int) bool {
 	failure, ok := errors.AsType[*sqlite.Error](err)
-	return ok && (failure.Code()&0xff == codes.SQLITE_CORRUPT || failure.Code()&0xff == codes.SQLITE_NOTADB)
+	return ok && slices.Contains(among, failure.Code()&0xff)
 }

@@ -16,6 +16,9 @@ type Querier interface {
 	QueryRow(query string, args ...any) *sql.Row
 }
 
+// ErrDamaged means that a column does not hold what was put there.
+var ErrDamaged = errors.New("a read model is damaged")
+
 // JSON carries a value into or out of a column.
 func JSON[T any](value *T) Document[T] { return Document[T]{value} }
 
@@ -32,9 +35,12 @@ func (d Document[T]) Value() (driver.Value, error) {
 func (d Document[T]) Scan(column any) error {
 	text, ok := column.(string)
 	if !ok {
-		return fmt.Errorf("a read model holds %T in place of JSON", column)
+		return fmt.Errorf("%w: it holds %T in place of JSON", ErrDamaged, column)
 	}
-	return json.Unmarshal([]byte(text), d.value)
+	if err := json.Unmarshal([]byte(text), d.value); err != nil {
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return nil
 }
 
 // One decodes the first row of a query for one JSON column.

@@ -1,0 +1,58 @@
+package queries
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/toolcrib/toolcrib/projections/tree"
+)
+
+// Checkpoint signs the head of a tenant's tree.
+func (r Reader) Checkpoint(tenant string) (tree.Checkpoint, error) {
+	keys, err := tree.KeysOf(r.Locker.Seed(), tenant)
+	if err != nil {
+		return tree.Checkpoint{}, err
+	}
+	stored, err := tree.Of(r.Log.Views, tenant)
+	if err != nil {
+		return tree.Checkpoint{}, err
+	}
+	return keys.Sign(stored.Head())
+}
+
+// Verify hashes every stored event of a tenant again. It refuses unless they agree with the
+// node's own tree and with the checkpoint, if one is given.
+func (r Reader) Verify(ctx context.Context, tenant, checkpoint string) (tree.Verified, error) {
+	stored, err := tree.Of(r.Log.Views, tenant)
+	if err != nil {
+		return tree.Verified{}, err
+	}
+	v := tree.Verifier{Stored: stored.Head(), Leaves: tree.Leaves{Querier: r.Log.Views, Tenant: tenant}}
+	if checkpoint != "" {
+		keys, err := tree.KeysOf(r.Locker.Seed(), tenant)
+		if err != nil {
+			return tree.Verified{}, err
+		}
+		if v.Checkpoint, err = tree.Open(checkpoint, keys.Public); err != nil {
+			return tree.Verified{}, err
+		}
+	}
+	head, err := r.Log.Head(tenant)
+	if err != nil {
+		return tree.Verified{}, err
+	}
+	for c, err := range r.Log.Commits(tenant, 1, head, false) {
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return tree.Verified{}, err
+		}
+		for record := range c.Records() {
+			if err := v.Check(record); err != nil {
+				return tree.Verified{}, err
+			}
+		}
+	}
+	if err := r.Log.CheckOrder(tenant); err != nil {
+		return tree.Verified{}, err
+	}
+	return v.Result()
+}
