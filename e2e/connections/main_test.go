@@ -18,7 +18,7 @@ var roles = map[string]func(argument string) error{"agent": beAgent, "stdio": be
 
 func TestMain(m *testing.M) {
 	if len(os.Args) != 3 || roles[os.Args[1]] == nil {
-		os.Exit(peers.Offline(m.Run, peers.Node24, conformance, peers.OpenCode))
+		os.Exit(peers.Offline(m.Run, peers.Node24, conformance, peers.OpenCode, peers.UV))
 	}
 	if err := roles[os.Args[1]](os.Args[2]); err != nil {
 		fmt.Fprintln(os.Stderr, err)

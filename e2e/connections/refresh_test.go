@@ -155,6 +155,14 @@ func TestRule9_AnOutagePassesButARevokedGrantNeedsALogin(t *testing.T) {
 	wantNowhere(t, c, p.Issued(), log(), c.Run("run", "timeline", a.run))
 }
 
+func TestRule9_AServerWaitsForASlowProvider(t *testing.T) {
+	t.Parallel()
+	c, p := crib.New(t), mockoauth.Start(t, mockoauth.Options{Lifetime: 4 * time.Second, Latency: 3100 * time.Millisecond})
+	addTracker(t, c, p)
+	time.Sleep(time.Until(connectionOf(t, c, "acme").Session.Due()))
+	wantIn(t, c.Run("mcp", "test", "tracker"), "whoami")
+}
+
 func TestRule9_ARefreshSurvivesARestartOfTheControlPlane(t *testing.T) {
 	t.Parallel()
 	c, p := crib.New(t), mockoauth.Start(t, mockoauth.Options{Latency: 500 * time.Millisecond})

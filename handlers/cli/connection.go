@@ -76,7 +76,7 @@ func scopeWords(given []string) []string {
 
 func newConnectionList(a *app) *cobra.Command {
 	return a.reading(&cobra.Command{
-		Use: "list", Short: "List the connections and their state", Args: takes(),
+		Use: "list", Aliases: []string{"ls"}, Short: "List the connections and their state", Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			all, err := get[[]connection.Connection](cmd.Context(), a, "/v1/connections", nil)
 			if err != nil {
@@ -98,24 +98,17 @@ func newConnectionDisconnect(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "disconnect NAME", Short: "Erase a connection's tokens, and revoke them where the provider offers that", Args: takes("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if _, err := a.send(cmd.Context(), connection.Disconnect{Name: args[0]}); err != nil {
-				return err
-			}
-			a.notef("disconnected %s: its servers give no tools until 'toolcrib connection login %[1]s'", args[0])
-			return nil
+			return a.change(cmd.Context(), connection.Disconnect{Name: args[0]},
+				"disconnected %s: its servers give no tools until 'toolcrib connection login %[1]s'", args[0])
 		},
 	}
 }
 
 func newConnectionRemove(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use: "remove NAME", Short: "Disconnect a connection and forget its settings", Args: takes("NAME"),
+		Use: "remove NAME", Aliases: []string{"rm"}, Short: "Disconnect a connection and forget its settings", Args: takes("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if _, err := a.send(cmd.Context(), connection.Remove{Name: args[0]}); err != nil {
-				return err
-			}
-			a.notef("removed the connection %s: any server that names it gives no tools", args[0])
-			return nil
+			return a.change(cmd.Context(), connection.Remove{Name: args[0]}, "removed the connection %s: any server that names it gives no tools", args[0])
 		},
 	}
 }

@@ -18,7 +18,9 @@ import (
 const (
 	// outagePatience is how long a call waits for a token while the provider or the control plane is away.
 	outagePatience = 45 * time.Second
-	// earlyPatience is how long it waits for the next token while the last one is still good.
+	// firstPatience is how long the agent's start does.
+	firstPatience = 10 * time.Second
+	// earlyPatience is how long a call waits for the next token while the last one is still good.
 	earlyPatience = 2 * time.Second
 )
 
@@ -61,7 +63,11 @@ func (s *tokenSource) Token(ctx context.Context) (string, error) {
 	if held.goodUntil(held.renew) || held.goodUntil(held.expires) && len(s.turn) > 0 {
 		return held.Value, nil
 	}
-	patient, cancel := context.WithTimeout(ctx, outagePatience)
+	patience := outagePatience
+	if held.Value == "" {
+		patience = firstPatience
+	}
+	patient, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var failure error
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
@@ -125,7 +131,7 @@ func (s *tokenSource) renew(ctx context.Context) (string, error) {
 	case s.held.goodUntil(s.held.expires):
 		s.held.renew = now.Add(min(s.held.expires.Sub(now)/2, 30*time.Second))
 	case ctx.Err() != nil:
-		return "", refuse.Unavailable("the control plane gave no token in time")
+		return "", refuse.Unavailable("the connection %q got no token in time: its provider or the control plane is slow", s.connection)
 	default:
 		return "", err
 	}

@@ -5,6 +5,8 @@
 package bridge
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,6 +21,7 @@ import (
 	"github.com/toolcrib/toolcrib/domain/credential"
 	"github.com/toolcrib/toolcrib/domain/registry"
 	"github.com/toolcrib/toolcrib/infra/egress"
+	"github.com/toolcrib/toolcrib/infra/http1"
 	"github.com/toolcrib/toolcrib/infra/mask"
 	"github.com/toolcrib/toolcrib/infra/upstream"
 )
@@ -69,14 +72,43 @@ func New(config Config) (*Bridge, error) {
 	return b, nil
 }
 
+// Reach connects to the API's host, or to the proxy on the way there, and sends nothing: no request is harmless to every API.
+func (b *Bridge) Reach(ctx context.Context) error {
+	transport, hop := egress.Transport(b.Dial), b.base
+	if transport.Proxy != nil {
+		proxy, _ := transport.Proxy(&http.Request{URL: b.base}) // a malformed one fails each request, with its cause
+		hop = cmp.Or(proxy, hop)
+	}
+	conn, err := transport.DialContext(ctx, "tcp", http1.Address(hop))
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
 // Answer answers one JSON-RPC message, with nil for a notification.
 func (b *Bridge) Answer(ctx context.Context, message []byte) []byte {
 	reply := b.mcp.HandleMessage(ctx, message)
 	if reply == nil {
 		return nil
 	}
-	data, _ := json.Marshal(reply) // it holds only text and the request's id
-	return data
+	if response, ok := reply.(mcp.JSONRPCResponse); ok {
+		if result, ok := response.Result.(*mcp.CallToolResult); ok {
+			response.Result = plainResult{result.Content, result.IsError}
+			reply = response
+		}
+	}
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false) // or a page would grow sixfold
+	_ = encoder.Encode(reply)    // it holds only text and the request's id
+	return data.Bytes()
+}
+
+// plainResult has no MarshalJSON, whose output the encoder would check and copy: for a large body that is most of the work.
+type plainResult struct {
+	Content []mcp.Content `json:"content"`
+	IsError bool          `json:"isError,omitempty"`
 }
 
 // Close drops the idle connections.
