@@ -2,6 +2,9 @@ package locker
 
 import (
 	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -10,7 +13,15 @@ import (
 	"github.com/toolcrib/toolcrib/infra/sqlite"
 )
 
-const fileFormat1 = `CREATE TABLE items (key TEXT PRIMARY KEY, tenant TEXT NOT NULL, sealed BLOB NOT NULL)`
+// SQLite overwrites a deleted row, but not the copies that it left behind when it moved that row
+// between pages. So each item is scrambled with a random key of its own, kept in a slot. Slots are
+// only ever appended or overwritten at the same size, so they never move and are never copied.
+const fileFormat1 = `
+CREATE TABLE items (key TEXT PRIMARY KEY, tenant TEXT NOT NULL, slot INTEGER NOT NULL, scrambled BLOB NOT NULL);
+CREATE TABLE slots (slot INTEGER PRIMARY KEY, secret BLOB NOT NULL);
+CREATE TABLE free_slots (slot INTEGER PRIMARY KEY)`
+
+const slotBytes = 32
 
 // File is the shelf for one machine: a SQLite table whose deleted rows are overwritten.
 type File struct {
@@ -39,7 +50,7 @@ func OpenFile(path string) (*File, error) {
 func (f *File) Put(_ context.Context, items []Item) error {
 	return f.failure(f.db.Write(func(tx *sql.Tx) error {
 		for _, item := range items {
-			if _, err := tx.Exec(`REPLACE INTO items VALUES (?, ?, ?)`, item.Key, item.Tenant, item.Sealed); err != nil {
+			if err := store(tx, item); err != nil {
 				return err
 			}
 		}
@@ -47,12 +58,47 @@ func (f *File) Put(_ context.Context, items []Item) error {
 	}))
 }
 
+func store(tx *sql.Tx, item Item) error {
+	secret := make([]byte, slotBytes)
+	_, _ = rand.Read(secret) // never fails
+	var slot int64
+	err := tx.QueryRow(`INSERT INTO slots VALUES (coalesce((SELECT slot FROM items WHERE key = ?), (SELECT min(slot) FROM free_slots)), ?)
+		ON CONFLICT DO UPDATE SET secret = excluded.secret RETURNING slot`, item.Key, secret).Scan(&slot)
+	if err != nil {
+		return err
+	}
+	if _, err := tx.Exec(`DELETE FROM free_slots WHERE slot = ?`, slot); err != nil {
+		return err
+	}
+	scrambled, err := scramble(secret, item.Sealed)
+	if err == nil {
+		_, err = tx.Exec(`REPLACE INTO items VALUES (?, ?, ?, ?)`, item.Key, item.Tenant, slot, scrambled)
+	}
+	return err
+}
+
+// scramble undoes itself. A secret is used for one item only, so the counter may start at zero.
+func scramble(secret, data []byte) ([]byte, error) {
+	block, err := aes.NewCipher(secret)
+	if err != nil {
+		return nil, err
+	}
+	out := make([]byte, len(data))
+	cipher.NewCTR(block, make([]byte, aes.BlockSize)).XORKeyStream(out, data)
+	return out, nil
+}
+
 // Get implements Shelf.
 func (f *File) Get(_ context.Context, key string) (Item, error) {
 	item := Item{Key: key}
-	err := f.db.Readers.QueryRow(`SELECT tenant, sealed FROM items WHERE key = ?`, key).Scan(&item.Tenant, &item.Sealed)
+	var secret, scrambled []byte
+	err := f.db.Readers.QueryRow(`SELECT tenant, secret, scrambled FROM items LEFT JOIN slots USING (slot) WHERE key = ?`, key).
+		Scan(&item.Tenant, &secret, &scrambled)
 	if errors.Is(err, sql.ErrNoRows) {
 		return item, ErrMissing
+	}
+	if err == nil {
+		item.Sealed, err = scramble(secret, scrambled)
 	}
 	return item, f.failure(err)
 }
@@ -80,12 +126,11 @@ func (f *File) Delete(_ context.Context, keys []string) error {
 	defer f.erasing.Unlock()
 	err := f.db.Write(func(tx *sql.Tx) error {
 		for _, key := range keys {
-			result, err := tx.Exec(`DELETE FROM items WHERE key = ?`, key)
+			found, err := discard(tx, key)
 			if err != nil {
 				return err
 			}
-			n, _ := result.RowsAffected() // this driver always knows
-			f.traces = f.traces || n > 0
+			f.traces = f.traces || found
 		}
 		return nil
 	})
@@ -94,6 +139,21 @@ func (f *File) Delete(_ context.Context, keys []string) error {
 		f.traces = err != nil
 	}
 	return f.failure(err)
+}
+
+func discard(tx *sql.Tx, key string) (found bool, err error) {
+	var slot int64
+	err = tx.QueryRow(`DELETE FROM items WHERE key = ? RETURNING slot`, key).Scan(&slot)
+	if errors.Is(err, sql.ErrNoRows) {
+		return false, nil
+	}
+	if err == nil {
+		_, err = tx.Exec(`UPDATE slots SET secret = ? WHERE slot = ?`, make([]byte, slotBytes), slot)
+	}
+	if err == nil {
+		_, err = tx.Exec(`INSERT INTO free_slots VALUES (?)`, slot)
+	}
+	return true, err
 }
 
 // Close implements Shelf.
