@@ -17,7 +17,9 @@ type Batch struct {
 }
 
 // MaxEventBytes is the most that the call can take up in a commit, with every byte of its names escaped.
-func (c *Call) MaxEventBytes() int { return 300 + len(c.Server) + 6*(len(c.Tool)+len(c.Method)) }
+func (c *Call) MaxEventBytes() int {
+	return 340 + len(c.Server) + 6*(len(c.Tool)+len(c.Method)+len(c.Trace))
+}
 
 // Check refuses a batch that no proxy would have written.
 func (b *Batch) Check() error {
@@ -27,7 +29,7 @@ func (b *Batch) Check() error {
 	for i := range b.Calls {
 		c := &b.Calls[i]
 		known := c.Outcome == "" || c.Outcome == OK || c.Outcome == Cancelled || c.Outcome.IsFailure()
-		if !known || c.At.IsZero() || max(len(c.Tool), len(c.Method)) > MaxNameBytes ||
+		if !known || c.At.IsZero() || max(len(c.Tool), len(c.Method)) > MaxNameBytes || len(c.Trace) > TraceBytes ||
 			(i == 0 || c.Server != b.Calls[i-1].Server) && !names.Valid(c.Server) {
 			return refuse.Invalid("call %d of the batch is malformed", c.Number)
 		}

@@ -35,6 +35,9 @@ func (o Outcome) IsFailure() bool { return o == Failed || o == Denied || o == Un
 // MaxNameBytes bounds the recorded name of a tool or method. The proxy cuts longer ones.
 const MaxNameBytes = 256
 
+// TraceBytes is the length of a traceparent.
+const TraceBytes = 55
+
 // Call is one call. Most are one event, written when they have ended. One that is still in
 // flight when its start is shipped is two: the start, then the end with Announced set.
 type Call struct {
@@ -49,6 +52,8 @@ type Call struct {
 	Micros    int64   `json:"micros,omitempty"`
 	Sent      int     `json:"sent,omitempty"` // bytes
 	Received  int     `json:"received,omitempty"`
+	Code      int     `json:"code,omitempty"`  // of the server's JSON-RPC error
+	Trace     string  `json:"trace,omitempty"` // the agent's W3C traceparent
 
 	// Slot is where the call's payload lies among its batch's, or 0 if it has none.
 	// Payloads is the locker key of those; the control plane sets it.

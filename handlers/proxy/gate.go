@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net/http"
@@ -46,7 +47,7 @@ func (s *server) check(r *request) (*tool, *response) {
 	}
 	what := r.subject
 	if r.Method == "completion/complete" {
-		if what = resources; r.Params.Get("ref", "type").Is("ref/prompt") {
+		if what = resources; r.ref.Get("type").Is("ref/prompt") {
 			what = prompts
 		}
 	}
@@ -94,13 +95,17 @@ func (s *server) readAsCall(r *request) (isCall bool) {
 	for key, value := range r.text.Members() {
 		isCall = isCall || laxly(key, "method") && laxly(value, callMethod)
 		if laxly(key, "params") && value.Get("name") != nil {
-			r.name, r.Params = value.Get("name").Text(), value
+			r.name, r.arguments = value.Get("name").Text(), value.Get("arguments")
 		}
 	}
 	if isCall {
 		r.Method = callMethod
 	}
 	return isCall
+}
+
+func isTraceparent(value jsonrpc.Value) bool {
+	return len(value) == calls.TraceBytes+len(`""`) && len(bytes.Trim(value, `"-0123456789abcdef`)) == 0
 }
 
 var errNoSpool = errors.New("this attempt keeps no record")
@@ -113,7 +118,10 @@ func (s *server) recordStart(r *request, p pass) (int64, error) {
 		s.called.Store(true)
 	}
 	start := spool.Start{Server: s.Name, At: p.started, Sent: len(r.text)}
-	arguments := r.Params.Get("arguments")
+	if trace := r.meta.Get("traceparent"); trace != nil && isTraceparent(trace) {
+		start.Trace = s.stored(trace.Text())
+	}
+	arguments := r.arguments
 	switch {
 	case r.Method == callMethod && p.tool != nil:
 		start.Tool = p.tool.Name
@@ -137,7 +145,7 @@ func (s *server) recordEnd(p pass, outcome calls.Outcome, reply response) {
 	}
 	end := spool.End{Outcome: outcome, Took: time.Since(p.started)}
 	if reply.reply != nil {
-		end.Received = len(reply.result) + len(reply.fault)
+		end.Received, end.Code = len(reply.result)+len(reply.fault), reply.fault.Code()
 	}
 	if s.Record != registry.RecordMetadata && outcome != calls.OK {
 		end.Error = []byte(s.stored(errorText(reply)))

@@ -37,7 +37,7 @@ type call struct {
 
 // relay forwards a request and returns the server's response.
 func (s *server) relay(r *request) response {
-	if r.modern && !s.modern && r.Params.Get("requestState") != nil {
+	if r.modern && !s.modern && r.requestState != nil {
 		return s.resume(r)
 	}
 	p, refused := s.admit(r)
@@ -99,11 +99,11 @@ func (c *call) translate() {
 	if c.tool != nil && !c.tool.sentName.Is(r.name) {
 		out.Params, out.Name = out.Params.With("name", c.tool.sentName), c.tool.sentName.Text()
 	}
-	if r.Params.Get("task") != nil {
+	if r.task != nil {
 		out.Params = out.Params.Without("task") // as a server without tasks would ignore it
 	}
-	if responses := r.Params.Get("inputResponses"); responses != nil {
-		out.Params = out.Params.With("inputResponses", s.withOwnRoots(responses))
+	if r.inputResponses != nil {
+		out.Params = out.Params.With("inputResponses", s.withOwnRoots(r.inputResponses))
 	}
 	switch {
 	case s.modern && r.modern:

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"net/http"
 	"strings"
 
@@ -17,41 +18,29 @@ type request struct {
 	method
 	text    jsonrpc.Value
 	known   bool
-	name    string        // of the tool or prompt, or the resource's URI
-	meta    jsonrpc.Value // of its params
 	modern  bool
 	session *session // nil for a modern request, and for a legacy one that names none
 	x       *http1.Exchange
 	streams bool // the agent takes an event stream in reply
+
+	// From its params.
+	name                                                     string // of the tool or prompt, or the resource's URI
+	arguments, meta, ref, task, inputResponses, requestState jsonrpc.Value
 }
 
 // readRequest takes a message apart. If it returns a refusal too, the request holds what could be read.
 func readRequest(x *http1.Exchange, text jsonrpc.Value) (*request, *response) {
 	r := &request{text: text, x: x}
-	var whole bool
-	r.Message, whole = jsonrpc.Parse(text)
+	var fault jsonrpc.Value
+	r.Message, fault = jsonrpc.ParseStrict(text)
 	r.method, r.known = methodOf(r.Method)
-	r.meta = r.Params.Get("_meta")
-	if r.target != "" {
-		r.name = r.Params.Get(r.target).Text()
-	}
-	goodID := r.ID == nil || r.ID.IsString() || r.ID.IsNumber()
-	switch strict := text.Strict(); {
-	case !strict && !text.Valid():
-		r.ID = nil
-		return r, refusal(http.StatusBadRequest, jsonrpc.ParseError, "the body is not JSON in UTF-8")
-	case !goodID:
-		r.ID = nil
-		return r, invalid("the id must be a string or a number")
-	case !strict:
-		return r, invalid("an object repeats a name, so two JSON parsers could read it differently")
-	case !whole || !text.Get("jsonrpc").Is("2.0") || r.Method != "" && (r.Result != nil || r.Error != nil):
-		return r, invalid("this is no JSON-RPC 2.0 message")
+	switch lookalike := r.readParams(); {
+	case fault != nil:
+		return r, &response{status: http.StatusBadRequest, fault: fault}
+	case lookalike != "":
+		return r, &response{status: http.StatusBadRequest, fault: jsonrpc.Ambiguous(lookalike)}
 	case r.Params.IsSet() && !r.Params.IsObject(), r.meta.IsSet() && !r.meta.IsObject():
 		return r, invalid("params and their _meta must be objects")
-	}
-	if name, found := r.lookalike(); found {
-		return r, invalid("two JSON parsers could read the name %.40q differently", name)
 	}
 	return r, r.settleGeneration()
 }
@@ -60,17 +49,14 @@ func invalid(format string, args ...any) *response {
 	return refusal(http.StatusBadRequest, jsonrpc.InvalidRequest, format, args...)
 }
 
-// lookalike finds a name that the server might take for one that a decision here rests on.
-func (r *request) lookalike() (name string, found bool) {
-	if name, found = r.text.Lookalike("jsonrpc", "id", "method", "params", "result", "error"); found {
-		return name, true
-	}
-	if r.Method == "completion/complete" {
-		if name, found = r.Params.Get("ref").Lookalike("type"); found {
-			return name, true
-		}
-	}
-	return r.Params.Lookalike("name", "uri", "arguments", "_meta", "ref", "task", "inputResponses", "requestState")
+// readParams reads all that a decision here rests on. It returns any name that the server might take for one of those.
+func (r *request) readParams() (lookalike string) {
+	var name jsonrpc.Value
+	lookalike, _ = r.Params.Pick([]string{cmp.Or(r.target, "name"), "arguments", "_meta", "ref", "task", "inputResponses", "requestState"},
+		&name, &r.arguments, &r.meta, &r.ref, &r.task, &r.inputResponses, &r.requestState)
+	r.name = name.Text()
+	_, inRef := r.ref.Member("type")
+	return cmp.Or(lookalike, inRef)
 }
 
 // settleGeneration tells which generation the request is in, and checks it against its headers.

@@ -72,7 +72,7 @@ func (s *server) withOwnRoots(responses jsonrpc.Value) jsonrpc.Value {
 	}
 	out := jsonrpc.Value{'{'}
 	for key, answer := range responses.Members() {
-		if _, found := answer.Lookalike("roots"); found || answer.Get("roots") != nil {
+		if roots, lookalike := answer.Member("roots"); roots != nil || lookalike != "" {
 			answer = s.roots()
 		}
 		out = fmt.Appendf(out, "%s:%s,", key, answer)
@@ -98,7 +98,7 @@ func (c *call) detach() response {
 	r := c.request
 	kept := *r
 	kept.ID, kept.Params, kept.text = r.ID.Clone(), r.Params.Clone(), nil
-	kept.meta = kept.Params.Get("_meta")
+	kept.readParams()
 	c.request, c.detached = &kept, &detached{asked: make(chan struct{}, 1), done: make(chan response, 1)}
 	c.attach(r)
 	c.begin()
@@ -132,7 +132,7 @@ func (c *call) attend() response {
 // resume picks up the call that a retry belongs to. The call is never sent again: a state that
 // is not known, has been used, or comes with other arguments is refused.
 func (s *server) resume(r *request) response {
-	state, answer := r.Params.Get("requestState"), r.Params.Get("inputResponses", inputKey)
+	state, answer := r.requestState, r.inputResponses.Get(inputKey)
 	q := s.removeQuestion(func(q *question) bool { return q.ID.Same(state) && q.stream == nil && q.call.isRetriedBy(r) })
 	if q == nil {
 		return s.deny(r, failure(http.StatusOK, jsonrpc.InvalidParams, "the requestState is unknown, used up, expired or another call's"))
@@ -152,6 +152,6 @@ func (s *server) resume(r *request) response {
 }
 
 func (c *call) isRetriedBy(r *request) bool {
-	arguments := func(r *request) jsonrpc.Value { return r.Params.Get("arguments").Or("{}").Canonical() }
+	arguments := func(r *request) jsonrpc.Value { return r.arguments.Or("{}").Canonical() }
 	return c.request.Method == r.Method && c.request.name == r.name && bytes.Equal(arguments(c.request), arguments(r))
 }

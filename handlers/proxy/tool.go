@@ -30,7 +30,7 @@ func (s *server) newTool(definition jsonrpc.Value) (*tool, error) {
 	t := &tool{sentName: definition.Get("name").Clone(), definition: jsonrpc.Value(s.config.Masker.JSON(definition)).Clone()}
 	t.Name = t.definition.Get("name").Text()
 	// One such definition would make a client reject the whole list, or read another tool than the one judged here.
-	if _, ambiguous := t.definition.Lookalike("name"); t.Name == "" || ambiguous || !t.definition.Strict() {
+	if _, lookalike := t.definition.Member("name"); t.Name == "" || lookalike != "" || !t.definition.Strict() {
 		return nil, fmt.Errorf("the tool %.80q is left out, as its definition has no name or is not sound JSON", t.Name)
 	}
 	digest := sha256.Sum256(t.definition.Canonical())

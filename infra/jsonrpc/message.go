@@ -23,30 +23,49 @@ type Message struct {
 	Error  Value
 }
 
-// Parse splits a message into its parts. If text is not one, the parts that could be read are still there.
+// Parse splits a server's message into its parts. If text is not one, the parts that could be
+// read are still there. It is as lax as the laxest client, short of taking a line of a JSON log for a message.
 func Parse(text []byte) (m Message, ok bool) {
-	whole := Trim(text).walk(func(key, value Value) bool {
-		switch string(key.text()) {
-		case "id":
-			m.ID = value
-		case "method":
-			m.Method = value.Text()
-		case "params":
-			m.Params = value
-		case "result":
-			m.Result = value
-		case "error":
-			m.Error = value
-		}
-		return true
-	})
+	m, version, _, whole := split(Trim(text))
 	// Some servers write both members, with null for the one that does not apply.
 	if m.Error.IsSet() {
 		m.Result = nil
 	} else {
 		m.Error = nil
 	}
-	return m, whole && (m.Method != "" || m.ID != nil && m.Result != nil || m.Error.Get("code") != nil || m.ID.IsSet() && m.Error != nil)
+	if version == nil {
+		return m, whole && m.Method == "" && m.ID != nil && (m.Result.IsObject() || m.Error.Code() != 0)
+	}
+	return m, whole && (m.Method != "" || m.ID != nil && m.Result != nil || m.Error != nil)
+}
+
+// ParseStrict is Parse for an agent's message, which every parser must read alike. Its fault says what is wrong.
+func ParseStrict(text Value) (m Message, fault Value) {
+	m, version, lookalike, _ := split(text)
+	isResponse := m.Result != nil || m.Error != nil
+	switch strict := text.Strict(); {
+	case !strict && !text.Valid():
+		m.ID = nil
+		return m, Errorf(ParseError, "the body is not JSON in UTF-8")
+	case m.ID != nil && !m.ID.IsString() && !m.ID.IsNumber():
+		m.ID = nil
+		return m, Errorf(InvalidRequest, "the id must be a string or a number")
+	case !strict:
+		return m, Errorf(InvalidRequest, "an object repeats a name, so two JSON parsers could read it differently")
+	case lookalike != "":
+		return m, Ambiguous(lookalike)
+	case !version.Is("2.0") || isResponse == (m.Method != ""):
+		return m, Errorf(InvalidRequest, "this is no JSON-RPC 2.0 message")
+	}
+	return m, nil
+}
+
+func split(text Value) (m Message, version Value, lookalike string, whole bool) {
+	var method Value
+	lookalike, whole = text.Pick([]string{"jsonrpc", "id", "method", "params", "result", "error"},
+		&version, &m.ID, &method, &m.Params, &m.Result, &m.Error)
+	m.Method = method.Text()
+	return m, version, lookalike, whole
 }
 
 // IsRequest reports whether the message awaits a response.
@@ -100,7 +119,7 @@ func Errorf(code int, format string, args ...any) Value {
 
 // Code returns an error's code, or 0.
 func (v Value) Code() int {
-	code, _ := strconv.Atoi(string(v.Get("code")))
+	code, _ := strconv.Atoi(string(v.Get("code").Or("0")))
 	return code
 }
 

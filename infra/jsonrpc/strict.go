@@ -2,6 +2,7 @@ package jsonrpc
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -21,19 +22,36 @@ func (v Value) Strict() bool {
 	return utf8.Valid(v) && jsontext.Value(v).IsValid(halfPairs)
 }
 
-// Lookalike returns a name in the object that is none of the known ones, but that some parser
-// would take for one: Go's ignores case, and those in C stop at a NUL.
-func (v Value) Lookalike(known ...string) (name string, found bool) {
-	for key := range v.Members() {
+// Pick reads the named members of an object in one pass, and reports whether it came to the end.
+// It also returns any other name that some parser would take for one of those: Go's ignores
+// case, and those in C stop at a NUL.
+func (v Value) Pick(names []string, into ...*Value) (lookalike string, whole bool) {
+	whole = v.walk(func(key, value Value) bool {
 		text := key.text()
-		short, _, _ := bytes.Cut(text, []byte{0})
-		for _, name := range known {
-			if len(short) >= len(name) && string(text) != name && strings.EqualFold(string(short), name) {
-				return string(text), true
+		for i, name := range names {
+			if string(text) == name {
+				*into[i] = value
+				return true
 			}
 		}
-	}
-	return "", false
+		short, _, _ := bytes.Cut(text, []byte{0})
+		if slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(string(short), name) }) {
+			lookalike = string(text)
+		}
+		return true
+	})
+	return lookalike, whole
+}
+
+// Member returns one member of an object, and any lookalike of its name.
+func (v Value) Member(name string) (value Value, lookalike string) {
+	lookalike, _ = v.Pick([]string{name}, &value)
+	return value, lookalike
+}
+
+// Ambiguous is the error for a message with a lookalike.
+func Ambiguous(lookalike string) Value {
+	return Errorf(InvalidRequest, "two JSON parsers could read the name %.40q differently", lookalike)
 }
 
 // Canonical returns v with its members sorted and its strings and spacing normalised. Numbers keep their digits.

@@ -200,7 +200,7 @@ func (r *Reader) fill(segments []int64) error {
 		if err != nil {
 			return err
 		}
-		// No call takes more than its two names, escaped, and a little.
+		// No call takes more than its names, escaped, and a little.
 		if record == nil || room < 16*calls.MaxNameBytes {
 			break
 		}
@@ -237,7 +237,7 @@ func (r *Reader) take(record fields, add bool) (pending int) {
 	case !known:
 		f = flight{index: -1, call: calls.Call{
 			Number: number, At: time.UnixMicro(record.number()).UTC(), Sent: int(record.number()),
-			Server: r.name(record.text()), Method: r.name(record.text()), Tool: r.name(record.text()),
+			Server: r.name(record.text()), Method: r.name(record.text()), Tool: r.name(record.text()), Trace: string(record.text()),
 		}}
 		if add && kind == kindStart {
 			f.index = r.add(f.call, record.text())
@@ -261,7 +261,7 @@ func (r *Reader) end(f flight, record fields) int {
 		f.index = r.add(f.call, nil)
 	}
 	call, payload := &r.batch.Calls[f.index], r.payloads[f.index]
-	call.Micros, call.Received = record.number(), int(record.number())
+	call.Micros, call.Received, call.Code = record.number(), int(record.number()), int(record.number())
 	call.Outcome = calls.Outcome(r.name(record.text()))
 	payload.Error, payload.Result = record.text(), record.text()
 	call.Slot = r.batch.AddPayload(payload)

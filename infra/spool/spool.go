@@ -23,9 +23,9 @@ const MaxResultBytes = 1 << 20
 const headerBytes = 8
 
 const (
-	kindStart   byte = iota + 1 // time, bytes sent, server, method, tool, arguments
+	kindStart   byte = iota + 1 // time, bytes sent, server, method, tool, trace, arguments
 	kindCarried                 // the same, for a call that started in an earlier segment
-	kindEnd                     // microseconds, bytes received, outcome, error, result
+	kindEnd                     // microseconds, bytes received, code, outcome, error, result
 )
 
 // lockFile is locked for as long as the writer lives.

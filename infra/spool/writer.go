@@ -42,6 +42,7 @@ type Writer struct {
 // Start is what is known of a call before it is forwarded. Its texts are already masked.
 type Start struct {
 	Server, Method, Tool string // Method is empty for tools/call
+	Trace                string
 	At                   time.Time
 	Sent                 int
 	Arguments            []byte
@@ -49,10 +50,10 @@ type Start struct {
 
 // End is how a call ended. Its texts are already masked.
 type End struct {
-	Outcome       calls.Outcome
-	Took          time.Duration
-	Received      int
-	Error, Result []byte
+	Outcome        calls.Outcome
+	Took           time.Duration
+	Received, Code int
+	Error, Result  []byte
 }
 
 // Create starts a spool in dir, which may hold other files but no earlier spool.
@@ -95,6 +96,7 @@ func (w *Writer) End(number int64, e End) error {
 	defer w.mu.Unlock()
 	record := beginRecord(w.record[:0], kindEnd, number)
 	record = binary.AppendVarint(binary.AppendVarint(record, e.Took.Microseconds()), int64(e.Received))
+	record = binary.AppendVarint(record, int64(e.Code))
 	record = appendText(appendText(record, e.Outcome), clip(e.Error, calls.MaxTextBytes))
 	w.record = appendText(record, clip(e.Result, MaxResultBytes))
 	seal(w.record)
@@ -117,7 +119,10 @@ func appendStart(out []byte, kind byte, number int64, s *Start) []byte {
 	from := len(out)
 	out = beginRecord(out, kind, number)
 	out = binary.AppendVarint(binary.AppendVarint(out, s.At.UnixMicro()), int64(s.Sent))
-	out = appendText(appendText(appendText(appendText(out, s.Server), s.Method), s.Tool), s.Arguments)
+	for _, text := range [...]string{s.Server, s.Method, s.Tool, s.Trace} {
+		out = appendText(out, text)
+	}
+	out = appendText(out, s.Arguments)
 	seal(out[from:])
 	return out
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"net/http"
 	"strconv"
 	"sync"
 	"time"
@@ -23,6 +24,7 @@ type events struct {
 	in      *bufio.Reader
 	at      *position
 	started bool
+	midLine bool
 	afterCR bool // so that an LF which follows is no second line end
 }
 
@@ -46,8 +48,7 @@ func (e *events) next() (name string, data *Reply, err error) {
 	for {
 		from := len(data.text)
 		if data.text, err = e.appendLine(data.text); err != nil && (!errors.Is(err, io.EOF) || len(data.text) == 0) {
-			data.Release()
-			return "", nil, err
+			return "", data, err
 		}
 		line := data.text[from:]
 		data.text = data.text[:from]
@@ -83,45 +84,58 @@ func (e *events) next() (name string, data *Reply, err error) {
 	}
 }
 
-// appendLine appends a line without its end, which is CR, LF or both.
-func (e *events) appendLine(text []byte) ([]byte, error) {
-	for {
-		if _, err := e.in.Peek(1); err != nil {
-			return text, err
-		}
-		part, _ := e.in.Peek(e.in.Buffered())
-		if e.afterCR {
-			if e.afterCR = false; part[0] == '\n' {
-				_, _ = e.in.Discard(1)
-				continue
-			}
-		}
-		end := len(part)
-		for _, c := range [...]byte{'\n', '\r'} {
-			if at := bytes.IndexByte(part[:end], c); at >= 0 {
-				end = at
-			}
-		}
-		if text = appendDoubling(text, part[:end]); len(text) > jsonrpc.MaxMessageBytes+len("data: ") {
+// appendLine appends a line without its end. If that fails for its size, e.midLine says whether more of it is to come.
+func (e *events) appendLine(text []byte) (_ []byte, err error) {
+	for e.midLine = true; e.midLine; {
+		var part []byte
+		part, e.midLine, err = e.part()
+		if text = appendDoubling(text, part); len(text) > jsonrpc.MaxMessageBytes+len("data: ") {
 			return text, errTooLarge
 		}
-		_, _ = e.in.Discard(min(end+1, len(part)))
-		if end < len(part) {
-			e.afterCR = part[end] == '\r'
-			return text, nil
+	}
+	return text, err
+}
+
+// part returns what has come of a line, which ends with CR, LF or both.
+func (e *events) part() (part []byte, more bool, err error) {
+	if _, err := e.in.Peek(1); err != nil {
+		return nil, false, err
+	}
+	part, _ = e.in.Peek(e.in.Buffered())
+	if e.afterCR && part[0] == '\n' {
+		e.afterCR = false
+		_, _ = e.in.Discard(1)
+		return nil, true, nil
+	}
+	end := len(part)
+	for _, c := range [...]byte{'\n', '\r'} {
+		if at := bytes.IndexByte(part[:end], c); at >= 0 {
+			end = at
 		}
 	}
+	_, _ = e.in.Discard(min(end+1, len(part)))
+	e.afterCR = end < len(part) && part[end] == '\r'
+	return part[:end], end == len(part), nil
 }
+
+// errOldTransport stands for the refusal that a server of the HTTP+SSE transport should have given to a POST.
+var errOldTransport = &statusError{code: http.StatusMethodNotAllowed}
 
 // receiveEvents passes on a stream's messages until it ends, or until the request that it belongs to is answered.
 func (s *session) receiveEvents(e *events, stream *outgoing) error {
 	for stream == nil || !stream.answered() {
 		name, data, err := e.next()
-		if err != nil {
-			return err
+		switch {
+		case errors.Is(err, errTooLarge) && stream == nil:
+			err = s.skipLine(bytes.TrimPrefix(data.text, []byte("data:")), e.midLine, e.part)
+		case err != nil:
+		case name == "endpoint" && stream != nil && stream.isGreeting():
+			err = errOldTransport
+		case (name == "" || name == "message") && s.receive(data, stream):
+			continue
 		}
-		if name != "" && name != "message" || !s.receive(data, stream) {
-			data.Release()
+		if data.Release(); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -10,21 +10,22 @@ import (
 	"github.com/toolcrib/toolcrib/infra/jsonrpc"
 )
 
-// maxLineBytes is where a line is taken to be endless. The process is then stopped.
-const maxLineBytes = 8 * jsonrpc.MaxMessageBytes
-
 // read passes on the lines of stdout until it ends. It returns an error only if the process must be stopped.
 func (p *process) read() error {
 	in := bufio.NewReaderSize(p.stdout.r, 64<<10)
+	next := func() (part []byte, more bool, err error) {
+		if part, err = in.ReadSlice('\n'); errors.Is(err, bufio.ErrBufferFull) {
+			return part, true, nil
+		}
+		return part, false, err
+	}
 	noise := p.session.client.config.Masker.Writer(stray{p.session.client.output})
 	defer func() { _ = noise.Flush() }()
 	for r := newReply(); ; {
-		part, err := in.ReadSlice('\n')
-		r.text = appendDoubling(r.text, part)
-		more := errors.Is(err, bufio.ErrBufferFull)
-		switch {
+		part, more, ended := next()
+		switch r.text = appendDoubling(r.text, part); {
 		case len(r.text) > jsonrpc.MaxMessageBytes+1:
-			if err := p.skipLine(in, r.text, more); err != nil {
+			if err := p.session.skipLine(r.text, more, next); err != nil {
 				return err
 			}
 			r = newReply()
@@ -35,8 +36,8 @@ func (p *process) read() error {
 			_, _ = noise.Write(p.salvage(r.text))
 			r.text = r.text[:0]
 		}
-		if err != nil && !more {
-			return nil
+		if ended != nil {
+			return nil //nolint:nilerr // how the process went says more
 		}
 	}
 }
@@ -51,7 +52,7 @@ func appendDoubling(text, part []byte) []byte {
 
 // salvage delivers a response that follows a prompt or a progress bar on its line. It returns the noise.
 func (p *process) salvage(line []byte) []byte {
-	at := bytes.IndexByte(line, '{')
+	at := bytes.Index(line, []byte(`{"`))
 	if at <= 0 {
 		return line
 	}
@@ -62,10 +63,13 @@ func (p *process) salvage(line []byte) []byte {
 	return append(line[:at], '\n')
 }
 
-// skipLine fails the one request whose response is too large, and reads past that.
-func (p *process) skipLine(in *bufio.Reader, head []byte, more bool) error {
+// maxLineBytes is where a line is taken to be endless, which ends its session.
+const maxLineBytes = 8 * jsonrpc.MaxMessageBytes
+
+// skipLine fails the one request whose response is too large, and reads past that. Head is what has come of the line.
+func (s *session) skipLine(head []byte, more bool, next func() (part []byte, more bool, err error)) error {
 	fail := func(id jsonrpc.Value) {
-		if out := p.session.take(numberOf(id)); out != nil {
+		if out := s.take(numberOf(id)); out != nil {
 			out.finish(nil, errTooLarge)
 		}
 	}
@@ -78,12 +82,12 @@ func (p *process) skipLine(in *bufio.Reader, head []byte, more bool) error {
 	const endBytes = 100
 	end := bytes.Clone(head[len(head)-endBytes:])
 	for size := len(head); more; {
-		part, err := in.ReadSlice('\n')
+		var part []byte
+		part, more, _ = next() // the caller meets any error again
 		if size += len(part); size > maxLineBytes {
 			return errTooLarge
 		}
-		end = append(end[len(end)-endBytes:], part[max(len(part)-endBytes, 0):]...)
-		more = errors.Is(err, bufio.ErrBufferFull)
+		end = append(end[:copy(end, end[len(end)-endBytes:])], part[max(len(part)-endBytes, 0):]...)
 	}
 	lastID := regexp.MustCompile(`"id"\s*:\s*("?\d+"?)\s*(,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?}\s*$`)
 	if found := lastID.FindSubmatch(end); isResponse && found != nil {

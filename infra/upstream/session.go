@@ -198,6 +198,10 @@ func (out *outgoing) finish(reply *Reply, err error) {
 
 func (out *outgoing) answered() bool { return len(out.done) > 0 }
 
+func (out *outgoing) isGreeting() bool {
+	return out.Method == "server/discover" || out.Method == "initialize"
+}
+
 // numberOf reads an id of ours, also as "7" or 7.0. It returns 0 for any other.
 func numberOf(id jsonrpc.Value) int64 {
 	number, _ := strconv.ParseInt(string(bytes.TrimSuffix(bytes.Trim(id, `"`), []byte(".0"))), 10, 64)
@@ -226,7 +230,7 @@ func (s *session) receive(r *Reply, stream *outgoing) bool {
 	}
 	number := numberOf(r.ID)
 	if !r.ID.IsSet() {
-		number = s.blamed(stream)
+		number = s.blamed(r.Error, stream)
 	}
 	if out := s.take(number); out != nil {
 		out.finish(r, nil)
@@ -236,15 +240,16 @@ func (s *session) receive(r *Reply, stream *outgoing) bool {
 	return true
 }
 
-// blamed returns the request that an error without an id must be about, or 0.
-func (s *session) blamed(stream *outgoing) int64 {
+// blamed returns the request that an error without an id must be about, or 0. On a shared
+// stream most such errors answer a notification, from a server that answers everything.
+func (s *session) blamed(fault jsonrpc.Value, stream *outgoing) int64 {
 	if stream != nil {
 		return stream.number
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for number := range s.waiting {
-		if len(s.waiting) == 1 {
+	for number, out := range s.waiting {
+		if len(s.waiting) == 1 && (out.isGreeting() || fault.Code() == jsonrpc.ParseError) {
 			return number
 		}
 	}

@@ -75,10 +75,15 @@ func (l *streamable) send(ctx context.Context, out *outgoing) error {
 	default:
 		err = l.readJSON(response, out)
 	}
-	if err == nil || errors.Is(err, errTooLarge) {
+	if isSettled(err) {
 		return err
 	}
 	return UnknownError{cmp.Or(context.Cause(ctx), err)}
+}
+
+// isSettled reports whether reading a response has shown what became of its request.
+func isSettled(err error) bool {
+	return err == nil || errors.Is(err, errTooLarge) || errors.Is(err, errOldTransport)
 }
 
 func (l *streamable) release(response *http1.Response) {
@@ -147,7 +152,7 @@ func (l *streamable) readStream(ctx context.Context, response *http1.Response, o
 		before := at.lastID
 		err := l.readEvents(response, &at, out)
 		switch {
-		case err == nil, errors.Is(err, errTooLarge):
+		case isSettled(err):
 			return err
 		case at.lastID != before:
 			failures = 0
