@@ -157,11 +157,11 @@ func TestRule14_ATornSpoolGivesUpOnlyItsLastRecord(t *testing.T) {
 	serve.End()
 	crib.Must(t, os.Truncate(segments[0], int64(bytes.LastIndex(spooled, []byte("\x04ok")))))
 
-	r.Serve()
+	serve = r.Serve()
 	r.expect(id, run.Failed, "runner died")
 	r.awaitOutcomes(id, "note:ok note:ok note:unknown")
 	r.awaitNoRemains(id)
-	r.awaitDelivery()
+	crib.Eventually(t, "the runner says so", func() bool { return strings.Contains(serve.Output(), id+".1 was damaged") })
 }
 
 func TestRule19_ASilentAttemptIsFencedThoughItsCallsAreTaken(t *testing.T) {

@@ -79,7 +79,11 @@ func (r *Runner) deliverAbandoned(ctx context.Context, f *folder) error {
 	if !ok {
 		last = ending{End: setback("its runner died")}
 	}
-	return box.deliver(ctx, last)
+	err := box.deliver(ctx, last)
+	if box.calls.Torn() && err == nil {
+		r.Log.Warn().Msgf("the spool of the attempt %s was damaged, as by a power cut: its calls are on the log up to the damage, and any without an end reads unknown", box.attempt)
+	}
+	return err
 }
 
 func (r *Runner) restoreWorkspaces(ctx context.Context) error {

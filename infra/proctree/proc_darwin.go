@@ -2,6 +2,7 @@ package proctree
 
 import (
 	"os"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -33,6 +34,10 @@ func Stopped(pid int) bool {
 			return true
 		}
 	}
+}
+
+func children() []process {
+	return slices.DeleteFunc(processes(), func(p process) bool { return p.parent != os.Getpid() })
 }
 
 func processes() []process {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"hash/fnv"
 	"os"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -46,7 +47,7 @@ func Stopped(pid int) bool {
 	var info unix.Siginfo
 	for {
 		switch err := unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WSTOPPED|unix.WNOWAIT, nil); {
-		case err == unix.EINTR: //nolint:errorlint // A bare errno.
+		case err == unix.EINTR:
 		case err != nil || info.Code != stopped:
 			return false
 		default:
@@ -56,16 +57,39 @@ func Stopped(pid int) bool {
 	}
 }
 
+// pids lists the machine's processes, as a rule with the newest first.
+func pids() (all []int) {
+	proc, err := os.Open("/proc")
+	if err != nil {
+		return nil
+	}
+	defer proc.Close()
+	names, _ := proc.Readdirnames(0)
+	for _, name := range slices.Backward(names) {
+		if pid, err := strconv.Atoi(name); err == nil {
+			all = append(all, pid)
+		}
+	}
+	return all
+}
+
+// children asks the kernel whether it could wait for each process, which is far cheaper than reading about it.
+func children() (found []process) {
+	self := os.Getpid()
+	for _, pid := range pids() {
+		var info unix.Siginfo
+		if unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) == nil {
+			found = append(found, process{pid: pid, parent: self, zombie: info.Signo != 0})
+		}
+	}
+	return found
+}
+
 func processes() []process {
-	entries, _ := os.ReadDir("/proc")
 	var all []process
 	buf := make([]byte, 1024)
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		fd, err := unix.Open("/proc/"+entry.Name()+"/stat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	for _, pid := range pids() {
+		fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/stat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 		if err != nil {
 			continue
 		}

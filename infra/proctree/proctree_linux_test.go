@@ -2,7 +2,9 @@ package proctree
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"sync"
@@ -46,7 +48,7 @@ func launch(t *testing.T, mark, script string) (cmd *exec.Cmd, pid int) {
 }
 
 func alive(pid int) bool {
-	return len(trees(processes(), func(p process) bool { return p.pid == pid })) > 0
+	return len(trees(processes(), map[int]bool{pid: true})) > 0
 }
 
 func TestNoDescendantOutlivesTheEnd(t *testing.T) {
@@ -55,6 +57,25 @@ func TestNoDescendantOutlivesTheEnd(t *testing.T) {
 	EndDescendants(20 * time.Millisecond)
 	if alive(orphan) {
 		t.Error("the orphan lives")
+	}
+}
+
+func TestADescendantThatKeepsChangingItsNumberIsEnded(t *testing.T) {
+	survived := t.TempDir() + "/survived"
+	pipe, held, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer pipe.Close()
+	cmd := exec.Command("perl", "-e", `for (1..50000) { exit if fork } open F, ">", $ARGV[0]`, survived)
+	cmd.Stdout = held
+	if err := errors.Join(Start(cmd, (*exec.Cmd).Start), held.Close(), Wait(cmd)); err != nil {
+		t.Fatal(err)
+	}
+	EndDescendants(0)
+	_, _ = io.Copy(io.Discard, pipe) // until the last of them has gone
+	if _, err := os.Stat(survived); err == nil {
+		t.Error("it ran to its end")
 	}
 }
 

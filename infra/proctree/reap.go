@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"sync"
 	"syscall"
 )
@@ -53,17 +54,20 @@ func Reap(ctx context.Context) {
 			return
 		case <-exited:
 			starting.Lock()
-			reapOrphans(func(int) bool { return true })
+			reap(children())
 			starting.Unlock()
 		}
 	}
 }
 
-func reapOrphans(wanted func(pid int) bool) {
-	self := os.Getpid()
-	for _, p := range processes() {
-		if p.parent == self && p.zombie && !started[p.pid] && wanted(p.pid) {
+// reap collects those of the children that are orphans and have exited. It returns the ones that
+// call for another look: the living, and the collected, which may have forked as they went.
+// The caller holds starting.
+func reap(children []process) []process {
+	return slices.DeleteFunc(children, func(p process) bool {
+		if p.zombie && !started[p.pid] {
 			_, _ = syscall.Wait4(p.pid, nil, syscall.WNOHANG, nil)
 		}
-	}
+		return p.zombie && started[p.pid]
+	})
 }
