@@ -10,6 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/toolcrib/toolcrib/domain/refuse"
+	"github.com/toolcrib/toolcrib/handlers/queries"
 )
 
 // Problem is an error, as RFC 9457 has it.
@@ -66,6 +67,10 @@ func (s *server) problemOf(err error) *Problem {
 	status := Status(err)
 	if status == http.StatusInternalServerError && !errors.Is(err, context.Canceled) {
 		s.Failed(err)
+	}
+	if queries.Damaged(err) {
+		err = refuse.Unavailable("the read models were damaged, and are being rebuilt from the log: try again")
+		status = Status(err)
 	}
 	return &Problem{Title: http.StatusText(status), Status: status, Detail: err.Error(), Kind: cmp.Or(refuse.KindOf(err), refuse.KindUnavailable)}
 }

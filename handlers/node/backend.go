@@ -3,12 +3,10 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/toolcrib/toolcrib/handlers/commands"
 	"github.com/toolcrib/toolcrib/infra/eventlog"
 	"github.com/toolcrib/toolcrib/infra/home"
-	"github.com/toolcrib/toolcrib/infra/locker"
 )
 
 // BackendConfig says where the log lives. The zero value means in the home.
@@ -16,11 +14,7 @@ type BackendConfig struct{}
 
 // openBackend gives the handlers their log and their locker.
 func (n *Node) openBackend(ctx context.Context, _ Config, h *commands.Config) error {
-	log, shelf := n.Home.Data(home.LogFile), n.Home.Data(home.LockerFile)
-	if exists(log) && !exists(shelf) {
-		return fmt.Errorf("the locker %s is missing, and the log points into it: restore it from a backup", shelf)
-	}
-	file, err := locker.OpenFile(shelf)
+	file, err := openShelf(ctx, n.Home)
 	if err != nil {
 		return err
 	}
@@ -28,7 +22,7 @@ func (n *Node) openBackend(ctx context.Context, _ Config, h *commands.Config) er
 	if h.Locker, err = n.openLocker(ctx, file); err != nil {
 		return err
 	}
-	store, err := eventlog.OpenStore(log)
+	store, err := eventlog.OpenStore(n.Home.Data(home.LogFile))
 	if err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func RotateKey(ctx context.Context, h home.Home) (retired string, err error) {
 	if !exists(h.Data(home.LockerFile)) {
 		return "", fmt.Errorf("there is no locker in %s, so there is nothing to seal: check TOOLCRIB_HOME", h)
 	}
-	shelf, err := locker.OpenFile(h.Data(home.LockerFile))
+	shelf, err := openShelf(ctx, h)
 	if err != nil {
 		return "", err
 	}

@@ -15,14 +15,13 @@ import (
 	"github.com/toolcrib/toolcrib/domain/access"
 	"github.com/toolcrib/toolcrib/handlers/api"
 	"github.com/toolcrib/toolcrib/handlers/commands"
+	"github.com/toolcrib/toolcrib/handlers/queries"
 	"github.com/toolcrib/toolcrib/infra/egress"
 	"github.com/toolcrib/toolcrib/infra/eventlog"
 	"github.com/toolcrib/toolcrib/infra/home"
-	"github.com/toolcrib/toolcrib/infra/sqlite"
 	"github.com/toolcrib/toolcrib/projections/active"
 	"github.com/toolcrib/toolcrib/projections/audit"
 	"github.com/toolcrib/toolcrib/projections/ledger"
-	"github.com/toolcrib/toolcrib/projections/rows"
 	"github.com/toolcrib/toolcrib/projections/runs"
 	"github.com/toolcrib/toolcrib/projections/tree"
 	"github.com/toolcrib/toolcrib/projections/usage"
@@ -133,7 +132,7 @@ func exists(path string) bool {
 // Failed takes an error that is no fault of a caller's.
 func (n *Node) Failed(err error) {
 	n.Logger.Error().Err(err).Msg("a request failed")
-	if sqlite.Broken(err) || errors.Is(err, rows.ErrDamaged) {
+	if queries.Damaged(err) {
 		n.Logger.Warn().Msg("the read models are damaged, and will be rebuilt from the log")
 		n.Log.Mend()
 	}
