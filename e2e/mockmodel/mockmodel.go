@@ -95,6 +95,10 @@ func (m *Model) Saw(text string) bool {
 }
 
 func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Header.Get("Upgrade") != "" {
+		w.WriteHeader(http.StatusUpgradeRequired) // Codex then falls back from WebSocket at once
+		return
+	}
 	api, ok := apiAt(r.URL.Path)
 	if !ok || r.Method != http.MethodPost {
 		http.NotFound(w, r)

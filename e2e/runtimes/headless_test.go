@@ -1,6 +1,7 @@
 package runtimes_test
 
 import (
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -96,6 +97,28 @@ func TestRule1_ATurnOfTalkHasNoTools(t *testing.T) {
 			if slices.ContainsFunc(r.Tools, func(tool string) bool { return !strings.HasSuffix(tool, "request_user_input") }) {
 				t.Errorf("the model was offered %q", r.Tools)
 			}
+		}
+	})
+}
+
+func TestServerMayHaveANameThatTheCLIKeepsForItself(t *testing.T) {
+	taken := map[string][]string{
+		"claude": {"workspace", "ide", "computer-use", "claude-in-chrome"}, "codex": {"codex_apps"}, "copilot": {"github-mcp-server", "shell"},
+	}
+	each(t, slices.Sorted(maps.Keys(taken)), func(t *testing.T, runtime string) {
+		c, server := crib.New(t), echoServer(t, "")
+		var calls []mockmodel.Step
+		for _, name := range taken[runtime] {
+			calls = append(calls, mockmodel.Call("Crib-"+name, "echo", map[string]any{"text": name}))
+		}
+		agents.SetUp(t, c, runtime, mockmodel.Start(t, calls...))
+		for _, name := range taken[runtime] {
+			c.Run("mcp", "add", name, "--url", server)
+		}
+		c.Run("agent", "add", "dev", "--runtime", runtime)
+		logs := c.Run("run", "logs", dispatch(t, c))
+		for _, name := range taken[runtime] {
+			contains(t, "the logs", logs, "the server heard: "+name)
 		}
 	})
 }

@@ -18,6 +18,7 @@ func claude() adapter {
 		programs: []string{"claude"}, install: "npm install -g @anthropic-ai/claude-code", tested: "2.1.358",
 		login:      []string{"ANTHROPIC_*", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_*", "CLOUD_ML_REGION", "AWS_BEARER_TOKEN_BEDROCK", "AWS_REGION"},
 		toolPrefix: "mcp__%s__", nameLimit: 128,
+		taken:   []string{"workspace", "ide", "computer-use", "claude-in-chrome"},
 		prepare: prepareClaude, read: readClaude,
 	}
 }

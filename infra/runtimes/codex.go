@@ -16,6 +16,7 @@ func codex() adapter {
 		programs: []string{"codex"}, install: "npm install -g @openai/codex", tested: "0.177.4",
 		login:      []string{"OPENAI_*", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "CODEX_CA_CERTIFICATE", "CODEX_OSS_*"},
 		toolPrefix: "mcp__%s__", nameLimit: 128,
+		taken:   []string{"codex_apps"},
 		prepare: prepareCodex, read: readCodex,
 	}
 }
@@ -38,6 +39,11 @@ func prepareCodex(p *plan) {
 	for _, provider := range configfile.Keys(configfile.At(config, "model_providers")) {
 		if key, ok := configfile.At(config, "model_providers", provider)["env_key"].(string); ok && strings.HasSuffix(key, "_API_KEY") {
 			p.inherit(key)
+		}
+	}
+	for _, own := range p.Env { // Codex reads no such variable, and on a managed runner there is no config to name a gateway in
+		if own.Name == "OPENAI_BASE_URL" {
+			config["openai_base_url"] = own.Value
 		}
 	}
 	if config["cli_auth_credentials_store"] == "keyring" {

@@ -15,6 +15,8 @@ func copilot() adapter {
 		programs: []string{"copilot"}, install: "npm install -g @github/copilot", tested: "1.0.102",
 		login:      []string{"COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN", "GH_HOST", "COPILOT_GH_HOST", "COPILOT_MODEL", "COPILOT_PROVIDER_*", "COPILOT_OFFLINE"},
 		toolPrefix: "%s-", nameLimit: 64,
+		// To --allow-tool, all but the first are kinds of permission.
+		taken:   []string{"github-mcp-server", "shell", "write", "read", "url", "memory"},
 		prepare: prepareCopilot, read: readCopilot,
 	}
 }

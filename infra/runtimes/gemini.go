@@ -29,6 +29,11 @@ func prepareGemini(p *plan) {
 	p.link(user, dir, ".env", "GEMINI.md", "agents", "commands", "policies", "skills")
 	p.keepSessions(user, dir, "tmp")
 
+	// Otherwise it asks at every start, since the answer goes with the run home.
+	if configfile.At(settings, "security", "auth")["selectedType"] == nil && p.env["GEMINI_API_KEY"] != "" && p.env["GOOGLE_GENAI_USE_VERTEXAI"]+p.env["GOOGLE_GENAI_USE_GCA"] == "" {
+		configfile.Merge(settings, object{"security": object{"auth": object{"selectedType": "gemini-api-key"}}})
+	}
+
 	delete(settings, "mcp")
 	settings["mcpServers"] = p.entries(func(s Server) object {
 		return object{"type": "http", "url": s.URL, "headers": p.headers(), "trust": true, "timeout": s.callTimeout().Milliseconds()}

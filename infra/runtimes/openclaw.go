@@ -50,6 +50,10 @@ func prepareOpenClaw(p *plan) {
 		"tools":  object{allow: append(allowed, "bundle-mcp")},
 		"agents": object{"defaults": object{"workspace": p.Dir, "skipBootstrap": true}},
 	})
+	if !p.Exec { // its log would stay in /tmp, and its chatter bury the agent's words
+		config["logging"] = object{"file": filepath.Join(p.Home, "openclaw", "openclaw.log")}
+		p.env["OPENCLAW_LOG_LEVEL"] = cmp.Or(p.env["OPENCLAW_LOG_LEVEL"], "error")
+	}
 	if p.Talk {
 		config["tools"] = object{"deny": []string{"*"}}
 	}

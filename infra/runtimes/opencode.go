@@ -2,6 +2,7 @@ package runtimes
 
 import (
 	"cmp"
+	"os"
 	"path/filepath"
 	"regexp"
 
@@ -31,13 +32,15 @@ func prepareOpenCode(p *plan) {
 	p.stateDir(filepath.Join(p.userPath("XDG_DATA_HOME", ".local/share"), "opencode"))
 	p.stateDir(filepath.Join(p.userPath("XDG_STATE_HOME", ".local/state"), "opencode"))
 	p.stateDir(p.userPath("XDG_CACHE_HOME", ".cache"))
+	own := filepath.Join(p.userPath("XDG_CONFIG_HOME", ".config"), "opencode")
+	p.fail(os.MkdirAll(own, 0o700)) // it need not write there, but crashes if it cannot make it
 
 	config, users := object{}, object{}
-	if own := p.userVariable("OPENCODE_CONFIG"); own != "" {
-		config = p.userConfig(own)
+	if named := p.userVariable("OPENCODE_CONFIG"); named != "" {
+		config = p.userConfig(named)
 		delete(config, "mcp")
 	}
-	for _, dir := range []string{filepath.Join(p.userPath("XDG_CONFIG_HOME", ".config"), "opencode"), filepath.Join(p.env["HOME"], ".opencode")} {
+	for _, dir := range []string{own, filepath.Join(p.env["HOME"], ".opencode")} {
 		for _, name := range []string{"config.json", "opencode.json", "opencode.jsonc"} {
 			configfile.Merge(users, p.userConfig(filepath.Join(dir, name)))
 		}

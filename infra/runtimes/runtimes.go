@@ -74,8 +74,10 @@ type adapter struct {
 	// toolPrefix is what it puts before the name of a server's tool, and nameLimit where it cuts the whole.
 	toolPrefix string
 	nameLimit  int
-	prepare    func(*plan)
-	read       reader
+	// taken lists the names that it keeps for itself. It would drop a server that has one, or mistake it for its own.
+	taken   []string
+	prepare func(*plan)
+	read    reader
 }
 
 func adapterFor(runtime registry.Runtime) (adapter, error) {
@@ -128,6 +130,10 @@ func Prepare(job Job) (*Launch, error) {
 	if job.Runtime != "" && !job.Exec {
 		p.env["NO_COLOR"] = "1"
 	}
+	p.Servers = slices.Clone(job.Servers)
+	for i, s := range p.Servers {
+		p.Servers[i].Name = a.nameFor(s.Name)
+	}
 	p.bypassWebProxy()
 	a.prepare(p)
 	if p.err != nil {
@@ -150,11 +156,19 @@ func (a adapter) find(env environment) (program, path string, err error) {
 	return "", "", fmt.Errorf("%s is not on the runner's PATH: install it (%s), then restart the runner if its PATH has changed", a.programs[0], a.install)
 }
 
+// nameFor is a server's name in the runtime's config. No registration has a capital letter, so none clashes with it.
+func (a adapter) nameFor(server string) string {
+	if slices.Contains(a.taken, server) {
+		return "Crib-" + server
+	}
+	return server
+}
+
 // MaxToolName is the longest name that a server's tool can have before the runtime cuts it, or 0 for a plain command.
 func MaxToolName(runtime registry.Runtime, server string) int {
 	a, err := adapterFor(runtime)
 	if err != nil || a.nameLimit == 0 {
 		return 0
 	}
-	return a.nameLimit - len(fmt.Sprintf(a.toolPrefix, server))
+	return a.nameLimit - len(fmt.Sprintf(a.toolPrefix, a.nameFor(server)))
 }
