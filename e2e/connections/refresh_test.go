@@ -157,9 +157,9 @@ func TestRule9_AnOutagePassesButARevokedGrantNeedsALogin(t *testing.T) {
 
 func TestRule9_AServerWaitsForASlowProvider(t *testing.T) {
 	t.Parallel()
-	c, p := crib.New(t), mockoauth.Start(t, mockoauth.Options{Lifetime: 4 * time.Second, Latency: 3100 * time.Millisecond})
-	addTracker(t, c, p)
-	time.Sleep(time.Until(connectionOf(t, c, "acme").Session.Due()))
+	c, p := crib.New(t), mockoauth.Start(t, mockoauth.Options{Latency: 3500 * time.Millisecond}) // longer than the handshake's first try
+	addServiceAccount(c, "acme", p)
+	c.Run("mcp", "add", "tracker", "--url", p.MCP(t), "--connection", "acme")
 	wantIn(t, c.Run("mcp", "test", "tracker"), "whoami")
 }
 

@@ -27,7 +27,7 @@ const (
 // Options are the ways in which providers differ.
 type Options struct {
 	Lifetime       time.Duration // of an access token; an hour unless given
-	Latency        time.Duration // of each refresh
+	Latency        time.Duration // of each refresh, also a service account's
 	KeepsRefresh   bool          // a refresh token lasts, and no new one is returned
 	NoRefresh      bool          // there are no refresh tokens
 	EndsOldAccess  bool          // a refresh ends the grant's earlier access tokens

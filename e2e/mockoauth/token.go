@@ -17,7 +17,7 @@ func (p *Provider) knows(r *http.Request) bool {
 }
 
 func (p *Provider) token(w http.ResponseWriter, r *http.Request) {
-	if r.PostFormValue("grant_type") == "refresh_token" {
+	if kind := r.PostFormValue("grant_type"); kind == "refresh_token" || kind == "client_credentials" {
 		p.with(func() { p.busy++; p.counts.MostAtOnce = max(p.counts.MostAtOnce, p.busy) })
 		time.Sleep(p.options.Latency)
 		p.with(func() { p.busy-- })
