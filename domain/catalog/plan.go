@@ -141,6 +141,9 @@ func (f *form) command(p *Package, version string) []string {
 func (f *form) arguments(inputs []Input, runtime bool) []string {
 	var words []string
 	for _, in := range inputs {
+		if in.Type != "named" && in.Type != "positional" && in.Type+in.Name != "" {
+			f.fail("an argument of the entry has the type %.40q: it must be named or positional", in.Type)
+		}
 		if runtime && in.Type == "named" && in.Value+in.Default+in.Format+in.ValueHint == "" && !in.IsSecret {
 			words = append(words, in.Name)
 			continue

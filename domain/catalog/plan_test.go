@@ -60,6 +60,7 @@ func TestPlan(t *testing.T) {
 		{key, Choices{Answers: answers{"TIDE_API_KEY": {""}}}, "refused: the answer for TIDE_API_KEY does not fit"},
 		{key, Choices{Answers: answers{"UNITS": {"km"}}}, "refused: the answer for UNITS does not fit: give one of m, ft"},
 		{key, Choices{Answers: answers{"units": {"m"}}}, `refused: the entry has no input "units"`},
+		{npm(`,"packageArguments":[{"type":"Named","name":"--days","value":"7"}]`), Choices{}, `refused: an argument of the entry has the type "Named"`},
 		{key, Choices{Way: PyPI}, "refused: \"io.github.acme/tide-mcp\" cannot be installed via \"pypi\": use npm"},
 		{`"packages":[{"registryType":"oci","identifier":"acme/tide:1"}]`, Choices{}, "refused: \"io.github.acme/tide-mcp\" has no remote address"},
 		{strings.Replace(npm(""), "1.2.3", "latest", 1), Choices{}, "refused: the entry's package"},

@@ -20,14 +20,12 @@ import (
 	"github.com/toolcrib/toolcrib/e2e/peers"
 )
 
-var conformance = peers.NPM("@modelcontextprotocol/conformance", "0.2.0-alpha.12", peers.Node24)
-
 const revision = "2026-07-28"
 
 func TestConformanceOfAuthorization(t *testing.T) {
 	t.Parallel()
 	peers.RequireOffline(t)
-	requirements, err := os.ReadFile(filepath.Join(conformance.Dir(t), "node_modules/@modelcontextprotocol/conformance/requirements", revision+".yaml"))
+	requirements, err := os.ReadFile(filepath.Join(peers.Conformance.Dir(t), "node_modules/@modelcontextprotocol/conformance/requirements", revision+".yaml"))
 	crib.Must(t, err)
 	scored := regexp.MustCompile(`(?m)^  - (auth/\S+)$`).FindAllStringSubmatch(string(requirements), -1)
 	if len(scored) != 25 {
@@ -36,7 +34,7 @@ func TestConformanceOfAuthorization(t *testing.T) {
 
 	c, results := crib.New(t), t.TempDir()
 	c.URL()
-	suite := exec.Command(peers.Node24.Bin(t, "node"), conformance.Bin(t, "conformance"), "client", "--requirements", revision,
+	suite := exec.Command(peers.Node24.Bin(t, "node"), peers.Conformance.Bin(t, "conformance"), "client", "--requirements", revision,
 		"--timeout", "120000", "-o", results, "--command", strings.Join(as("conformance", "")[:2], " "))
 	suite.Dir, suite.Env = c.Dir, c.Env
 	output, _ := suite.CombinedOutput() // its status also counts the scenarios that the client leaves out
