@@ -66,10 +66,15 @@ func CheckID(id string) error {
 }
 
 // Submit seals a command's literal values, publishes it for its caller, and waits for the
-// outcome. Without an id it gets a fresh one. Command is a pointer, as Decode returns.
+// outcome. Without an id it gets a fresh one. Sealing changes the command.
 func (h *Handlers) Submit(ctx context.Context, caller access.Caller, id string, command event.Command) (event.Outcome, error) {
 	if err := cmp.Or(CheckID(id), caller.Need(handlers[command.CommandType()].level)); err != nil {
 		return event.Outcome{}, err
+	}
+	if value := reflect.ValueOf(command); value.Kind() != reflect.Pointer { // only a pointer is a Sealer
+		pointer := reflect.New(value.Type())
+		pointer.Elem().Set(value)
+		command = pointer.Interface().(event.Command)
 	}
 	req := request{Caller: caller, Tenant: caller.Tenant, ID: cmp.Or(id, rand.Text())}
 	var outcome event.Outcome
