@@ -25,7 +25,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	os.Exit(peers.Offline(m.Run, append(slices.Collect(maps.Values(agents.CLIs)), peers.Everything, tmux)...))
+	os.Exit(peers.Offline(m.Run, append(slices.Collect(maps.Values(agents.CLIs)), peers.Everything, tmux, gitLFS)...))
 }
 
 var installable = slices.Sorted(maps.Keys(agents.CLIs))

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/titanous/json5"
@@ -37,7 +38,7 @@ func Read(name string, file io.Reader) (Object, error) {
 		return nil, fmt.Errorf("it is larger than the limit of %d MiB", MaxBytes>>20)
 	case bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxContainers:
 		return nil, fmt.Errorf("it has more than the limit of %d objects and lists", maxContainers)
-	case filepath.Ext(name) == ".toml":
+	case strings.EqualFold(filepath.Ext(name), ".toml"):
 		return readTOML(text)
 	}
 	// As the content of a list, a file that is empty or all comments parses too.

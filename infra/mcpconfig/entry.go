@@ -115,8 +115,9 @@ func (r *reader) readTimeout(kind string) {
 	seconds, _ := strconv.ParseFloat(text(r.take("tool_timeout_sec")), 64)
 	millis, _ := strconv.ParseFloat(text(r.take("requestTimeoutMs")), 64)
 	// OpenCode's is also how long it waits for the list of tools, and a small one is some editor's seconds.
-	if plain, _ := r.fields["timeout"].(float64); plain >= 5000 && kind != "remote" && !isList(r.fields["command"]) {
-		millis, _ = r.take("timeout").(float64)
+	if plain, _ := strconv.ParseFloat(text(r.fields["timeout"]), 64); plain >= 5000 && kind != "remote" && !isList(r.fields["command"]) {
+		millis = plain
+		r.take("timeout")
 	}
 	if seconds = cmp.Or(seconds, millis/1000); seconds > 0 {
 		r.Server.Timeout = registry.Duration(min(seconds, 1e6) * float64(time.Second))

@@ -20,7 +20,7 @@ var (
 		return regexp.MustCompile(`\b(?:Bearer|Basic) +([\w.~+/=-]{8,})|\b((?:[spr]k|gh[pousr]|github_pat|glpat|xox[a-z]|ntn|sbp|figd|lin_api|tvly|hf)[-_][\w-]{16,}|AKIA\w{16}|AIza[\w-]{30,}|eyJ[\w-]{10,}\.[\w.-]{20,})`)
 	})
 	jsonMember = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"([\w-]+)"\s*:\s*"([^"]+)"`) })
-	randomWord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w-]{20,}$`) })
+	randomWord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w-]{20,}={0,2}$`) })
 )
 
 // looksRandom reports whether a word mixes cases and digits as no package, file or id does.

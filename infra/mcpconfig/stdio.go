@@ -31,8 +31,12 @@ func (r *reader) readStdio() {
 		r.note("the sandbox keeps it from the %s socket until that is named with 'toolcrib mcp set --writable'", program)
 	}
 	var own configfile.Object // a shell, and mcp-remote, fill in their own variables
-	if slices.ContainsFunc(command, func(arg string) bool { return arg == "-c" || strings.Contains(arg, "mcp-remote") }) {
+	if slices.Contains(command, "-c") {
 		own = env
+	}
+	if slices.ContainsFunc(command, func(arg string) bool { return strings.Contains(arg, "mcp-remote") }) {
+		own = env
+		r.note("any OAuth login of mcp-remote's is not carried over: for that, register its URL with 'toolcrib mcp add --url --connection'")
 	}
 	for i, arg := range command {
 		if arg == "${workspaceFolder}" {

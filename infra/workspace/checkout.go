@@ -93,5 +93,6 @@ func (c *Checkout) copyMirror(ctx context.Context, src Source) (branch string, e
 		return "", err
 	}
 	// Through a hard link the agent could rewrite the mirror's objects, and so the next run's code.
-	return branch, git{}.run(ctx, "clone", "--quiet", "--no-hardlinks", "--no-checkout", "--origin=origin", "--config=core.splitIndex=false", "--", m.dir, c.Dir)
+	return branch, git{}.run(ctx, "clone", "--quiet", "--no-hardlinks", "--no-checkout", "--origin=origin",
+		"--config=core.splitIndex=false", "--config=checkout.workers=0", "--", m.dir, c.Dir)
 }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -45,8 +46,22 @@ func (c *Checkout) diff(ctx context.Context, start Start, patch io.Writer) error
 			return err
 		}
 	}
+	if err := addLargeFiles(ctx, ours, base); err != nil {
+		return err
+	}
 	// Plumbing, because the user's settings for git diff (prefixes, colour, external tools) would spoil the patch.
 	return ours.stream(ctx, nil, patch, "diff-index", "--cached", "--patch", "--binary", "--find-renames", base, "--")
+}
+
+// addLargeFiles stages the content of the changed files for which Git LFS has staged a pointer, since what that points to goes with the attempt.
+func addLargeFiles(ctx context.Context, g git, base string) error {
+	g.env = append(slices.Clone(g.env), "GIT_LITERAL_PATHSPECS=0")
+	changed, err := g.output(ctx, "diff-index", "--cached", "-z", "--name-only", "--diff-filter=d", base, "--", ":(attr:filter=lfs)")
+	if err != nil || changed == "" {
+		return err
+	}
+	g.env = append(g.env, "GIT_LITERAL_PATHSPECS=1", "GIT_CONFIG_PARAMETERS='filter.lfs.process=' 'filter.lfs.clean=' 'filter.lfs.required=false'")
+	return g.stream(ctx, strings.NewReader(changed), nil, "add", "--renormalize", "--pathspec-from-file=-", "--pathspec-file-nul")
 }
 
 // removeAllMatching removes the files and folders under dir whose name matches. It follows no links, and passes over what it cannot read.
