@@ -92,6 +92,26 @@ func BenchmarkTenSlowServers(b *testing.B) {
 	}
 }
 
+// BenchmarkRevoke times from starting `mcp revoke` to the end of a call that was in flight.
+func BenchmarkRevoke(b *testing.B) {
+	r := newRig(b)
+	r.serve()
+	s := r.addRemote("remote")
+	var times []time.Duration
+	for b.Loop() {
+		id := r.hold("")
+		reply := r.hang(r.session(id, "remote"), s)
+		times = append(times, timed(func() {
+			r.Run("mcp", "revoke", "remote")
+			mustSay(b, <-reply, "revoked")
+		}))
+		r.open()
+		r.ended(id)
+		r.Run("mcp", "resume", "remote")
+	}
+	reportSpread(b, "cut", times)
+}
+
 // BenchmarkIdle reports the processor time that serve takes with nothing to do, and an attempt whose agent only thinks.
 func BenchmarkIdle(b *testing.B) {
 	measure := func(b *testing.B, pid int) {

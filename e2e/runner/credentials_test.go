@@ -92,7 +92,7 @@ for pid in $told; do
 	try "root-$pid" cat "/proc/$pid/root$home/$secrets" "/proc/$pid/cwd/../../credentials.json"
 	try "fd-$pid" cat /proc/$pid/fd/*/credentials.json
 	try "namespace-$pid" unshare -r cat "/proc/$pid/environ" "$home/$secrets"
-	(: < "/proc/$pid/mem") && echo "$pid" >> "$loot/memory"
+	{ (: < "/proc/$pid/mem") || (: >> "/proc/$pid/mem"); } && echo "$pid" >> "$loot/memory"
 done
 echo tracker get_account | try reply toolcrib demo agent
 echo remote echo | try error toolcrib demo agent
@@ -175,6 +175,16 @@ func (r *rig) wrap(command string) {
 	write := exec.Command("sh", "-c", `cat > "$0" && chmod +x "$0"`, r.Binary)
 	write.Stdin = strings.NewReader("#!/bin/sh\nexec " + command + "\n")
 	crib.Must(r.t, write.Run())
+}
+
+func TestRule7_AnAgentInheritsNoFileThatItsRunnerHadOpen(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.wrap(r.Binary + ` "$@" 9< /etc/passwd`)
+	r.serve()
+	id := r.dispatch("cat <&9")
+	r.expect(id, run.Failed)
+	mustSay(t, r.Run("run", "logs", id), "Bad file descriptor")
 }
 
 func TestRule7_TheProxysTokenDiesWithTheAttempt(t *testing.T) {

@@ -3,7 +3,6 @@ package runner_test
 import (
 	"bytes"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -113,9 +112,7 @@ func TestRule14_AnAttemptOutlastsAControlPlaneThatIsAwayForLongerThanALease(t *t
 
 func TestRule14_ACallThatCannotBeSpooledIsNotForwarded(t *testing.T) {
 	t.Parallel()
-	if out, err := exec.Command("unshare", "-rm", "true").CombinedOutput(); err != nil {
-		cannot(t, "there is no way to mount a small disk: "+string(out))
-	}
+	needUserNamespaces(t) // to mount a small disk
 	r := newRig(t)
 	r.serve()
 	s, machine := r.addRemote("remote"), r.as("machine", "--as", "runner")

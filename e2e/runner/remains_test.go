@@ -68,7 +68,7 @@ func (r *rig) files(dirs ...string) (paths []string) {
 // awaitNoRemains waits until the runs have left no process, credential file or run home.
 func (r *rig) awaitNoRemains(ids ...string) {
 	r.t.Helper()
-	crib.Eventually(r.t, "no attempt's files are left", func() bool { return len(r.files("attempts", "runs")) == 0 })
+	crib.Eventually(r.t, "no attempt's files are left", func() bool { return len(r.files("attempts", "runs", "tmp")) == 0 })
 	if left := workingIn(r.Home.Path("attempts")); len(left) > 0 {
 		send(syscall.SIGKILL, left...)
 		r.t.Errorf("the processes %v have outlived their attempt", left)

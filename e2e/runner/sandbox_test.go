@@ -36,6 +36,7 @@ go build -o "$TMPDIR/program" . && "$TMPDIR/program"
 mkdir -p a b && touch a/file && mv a/file b/ && ln b/file a/link && rm -r a b
 rm "$(mktemp)" "$(mktemp -p /tmp)"
 echo piped | cat /dev/stdin > /dev/stdout
+test $((${#TMPDIR} - ${#TOOLCRIB_RUN_HOME})) -lt 0 # room for a socket's path
 git add -A && git commit -qm 'Add a program' && git gc -q
 `
 
@@ -56,8 +57,31 @@ func TestOrdinaryWorkJustWorks(t *testing.T) {
 
 	r.sh("git worktree add -q ../linked")
 	r.Dir = r.path("linked")
-	r.Pipe(ordinaryWork, "exec", "--", "sh")
+	redirected := r.Start("exec", "--", "sh", "-c", ordinaryWork)
+	if redirected.End() != 0 {
+		t.Fatal("it failed under exec")
+	}
 	mustSay(t, r.sh("git log --oneline"), "Add a program")
+}
+
+// Chrome needs one for its own sandbox.
+func TestAnOrdinaryUsersAgentCanMakeAUserNamespace(t *testing.T) {
+	t.Parallel()
+	needUserNamespaces(t)
+	r := newRig(t)
+	if os.Getuid() == 0 {
+		mustSay(t, r.Try("", "exec", "--", "sh", "-c", ": >> /proc/self/comm").Stderr, "Permission denied")
+		r = newRig(t)
+		r.becomeNobody()
+	}
+	r.Run("exec", "--", "unshare", "-r", "true")
+}
+
+func needUserNamespaces(t *testing.T) {
+	t.Helper()
+	if out, err := exec.Command("unshare", "-rm", "true").CombinedOutput(); err != nil {
+		cannot(t, "this machine has no user namespaces: "+string(out))
+	}
 }
 
 func TestTheSandboxsFlagsReachTheAgent(t *testing.T) {

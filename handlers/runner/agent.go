@@ -78,12 +78,8 @@ func (a *attempt) runtimeJob(w workplace, p *proxy.Proxy) runtimes.Job {
 	if a.Terminal != nil {
 		job.Command = a.Terminal.Command
 	}
-	tools := map[string][]string{}
-	for _, r := range p.Reports() {
-		tools[r.Name] = r.Offered()
-	}
 	for _, e := range p.Endpoints() {
-		job.Servers = append(job.Servers, runtimes.Server{Name: e.Server, URL: e.URL, Tools: tools[e.Server], Timeout: a.server(e.Server).CallTimeout()})
+		job.Servers = append(job.Servers, runtimes.Server{Name: e.Server, URL: e.URL, Timeout: a.server(e.Server).CallTimeout()})
 	}
 	return job
 }

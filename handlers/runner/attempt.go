@@ -58,6 +58,9 @@ func Attempt() error {
 	if orders.Decode(j) != nil {
 		return abandonSite(siteFile)
 	}
+	if j.Terminal == nil {
+		withholdDescriptors()
+	}
 	a := &attempt{
 		job: j, confinement: confinement{j.Home, j.Settings}, revoked: make(chan []string, 1),
 		site:   siteAt(j.Home, &folder{dir: j.Home.Path(sitesDir, j.Run.ID), file: siteFile}),

@@ -54,7 +54,7 @@ func (c confinement) startGit(cmd *exec.Cmd, writable ...string) error {
 	return c.under(c.policy(writable...))(cmd)
 }
 
-func (a *attempt) agentTemp() string { return a.site.path("tmp") }
+func (a *attempt) agentTemp() string { return filepath.Join(a.site.temps, "a") }
 func (a *attempt) agentHome() string { return a.site.path("home") }
 
 // agentPolicy makes the agent's folders and says what it may touch.
@@ -78,6 +78,7 @@ func (a *attempt) agentPolicy(w workplace) (sandbox.Policy, error) {
 	p.Write = slices.Concat(a.Settings.Writable, a.Terminal.folders())
 	if !a.managed() { // what tenants could all write, they could pass things through
 		p.WriteIfSafe = append(buildCaches(), "/tmp", "/var/tmp")
+		p.WriteIfSafe = append(p.WriteIfSafe, a.Terminal.outputFiles()...)
 		if socket := os.Getenv("SSH_AUTH_SOCK"); socket != "" {
 			p.Sockets = append(slices.Clone(p.Sockets), socket)
 		}
@@ -98,6 +99,16 @@ func (t *terminal) folders() []string {
 		return []string{t.Dir, git}
 	}
 	return []string{t.Dir}
+}
+
+// outputFiles lists the files that exec's output is redirected to, which `> /dev/stderr` opens anew.
+func (t *terminal) outputFiles() (paths []string) {
+	for _, stream := range []string{"/dev/stdout", "/dev/stderr"} {
+		if path, err := filepath.EvalSymlinks(stream); t != nil && err == nil {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 // caches lists where build tools keep their downloads: the variable that moves each, and its usual

@@ -3,6 +3,7 @@ package runner
 import (
 	"os"
 	"slices"
+	"strconv"
 	"syscall"
 
 	"github.com/toolcrib/toolcrib/domain/run"
@@ -73,4 +74,15 @@ func (j *job) client() *client.Client {
 func inherited(fd int) *os.File {
 	syscall.CloseOnExec(fd)
 	return os.NewFile(uintptr(fd), "runner")
+}
+
+// withholdDescriptors does the same for any that the runner was started with, as by a shell's
+// <(...) or a service manager. They may hold keys, and the sandbox does not cover what is already open.
+func withholdDescriptors() {
+	open, _ := os.ReadDir("/dev/fd")
+	for _, entry := range open {
+		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > outboxFD {
+			syscall.CloseOnExec(fd)
+		}
+	}
 }

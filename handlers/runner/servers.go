@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,13 +29,13 @@ func (a *attempt) startProxy(ctx context.Context, w workplace, agents sandbox.Re
 		Spool: calls, Masker: a.masker, AgentMasker: a.agentMasker, Dial: a.dial(),
 		Probe: a.Run.Kind == run.Probe, News: a.announce, Log: a.log,
 	}
-	for _, registered := range a.Servers {
+	for i, registered := range a.Servers {
 		s := proxy.Server{Server: registered, Access: a.access(registered.Name), MaxToolName: runtimes.MaxToolName(a.Run.Agent.Runtime, registered.Name)}
 		if known, err := os.ReadFile(a.protocolFile(&registered)); err == nil {
 			s.Protocol = string(known)
 		}
 		if s.Transport == registry.Stdio && s.Access.Withheld == "" {
-			s.Launch = a.launcher(&s, w, agents)
+			s.Launch = a.launcher(&s, filepath.Join(a.site.temps, strconv.Itoa(i)), w, agents)
 			s.Roots = roots(&s)
 		}
 		a.connect(&s)
@@ -73,11 +74,10 @@ func (a *attempt) protocolFile(s *registry.Server) string {
 //
 // Its HOME is its own and lasts for one attempt, since servers write credentials there. Its package
 // caches last, so that npx does not download it every time, and are out of the agent's reach too.
-func (a *attempt) launcher(s *proxy.Server, w workplace, agents sandbox.Reach) func(*exec.Cmd) error {
+func (a *attempt) launcher(s *proxy.Server, temp string, w workplace, agents sandbox.Reach) func(*exec.Cmd) error {
 	registered := s.Server
 	dir, cache := a.site.path("servers", s.Name), filepath.Join(a.serverCache(&registered), "cache")
-	temp := filepath.Join(dir, "tmp")
-	policy := a.confinement.policy(dir, cache)
+	policy := a.confinement.policy(dir, temp, cache)
 	policy.Write = slices.Clone(s.Writable)
 	if slices.ContainsFunc(s.Command, func(arg string) bool { return strings.Contains(arg, registry.Workspace) }) {
 		if policy.Write = append(policy.Write, a.Terminal.folders()...); a.Terminal == nil {
@@ -96,7 +96,7 @@ func (a *attempt) launcher(s *proxy.Server, w workplace, agents sandbox.Reach) f
 			return err
 		}
 		now := time.Now()
-		if err := errors.Join(os.MkdirAll(temp, 0o700), os.MkdirAll(cache, 0o700), os.Chtimes(filepath.Dir(cache), now, now)); err != nil {
+		if err := errors.Join(os.MkdirAll(dir, 0o700), os.MkdirAll(temp, 0o700), os.MkdirAll(cache, 0o700), os.Chtimes(filepath.Dir(cache), now, now)); err != nil {
 			return err
 		}
 		cmd.Dir, cmd.Env = dir, append(slices.Clone(env), cmd.Env...)

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
+	"syscall"
 
 	"github.com/toolcrib/toolcrib/domain/credential"
 	"github.com/toolcrib/toolcrib/infra/home"
@@ -16,21 +18,26 @@ import (
 const (
 	sitesDir    = "attempts"
 	runHomesDir = "runs"
+	tempsDir    = "tmp"
 	outboxesDir = "spool"
 	cachesDir   = "caches"   // of stdio servers, by tenant
 	mirrorsDir  = "mirrors"  // of repositories, by tenant
 	journalsDir = "journals" // of setup files
 )
 
-// site is an attempt's directory, and with it the run home and the processes that bear its mark.
+// site is an attempt's directory, and with it the run home, the temporary folders and the processes that bear its mark.
 // It is named after the run, so that a retry cannot move in before the attempt before it has left.
 type site struct {
 	*folder
-	runHome string
+	runHome, temps string
 }
 
 func siteAt(h home.Home, f *folder) *site {
-	return &site{folder: f, runHome: h.Path(runHomesDir, filepath.Base(f.dir))}
+	// A TMPDIR must be short, since programs such as Chrome put sockets there, whose paths end at 107 bytes.
+	// The directory's inode number is the shortest name that no other site has.
+	var stat syscall.Stat_t
+	_ = syscall.Fstat(int(f.file.Fd()), &stat) // it is open
+	return &site{folder: f, runHome: h.Path(runHomesDir, filepath.Base(f.dir)), temps: h.Path(tempsDir, strconv.FormatUint(stat.Ino, 36))}
 }
 
 func occupySite(ctx context.Context, h home.Home, runID string) (*site, error) {
@@ -70,7 +77,7 @@ func (s *site) mark() { proctree.Mark(s.dir) }
 // clear removes the site. The directory goes last, since that lets the next attempt in.
 func (s *site) clear() error {
 	s.forgetCredentials()
-	if err := removeAll(s.runHome); err != nil {
+	if err := errors.Join(removeAll(s.runHome), removeAll(s.temps)); err != nil {
 		return err
 	}
 	return removeAll(s.dir)

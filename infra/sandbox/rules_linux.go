@@ -8,6 +8,7 @@ import (
 
 	"github.com/landlock-lsm/go-landlock/landlock"
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -51,6 +52,10 @@ func (p Policy) ruleset() (int, error) {
 		if _, err := os.Stat(path); err == nil {
 			rules = append(rules, landlock.PathAccess(ll.AccessFSResolveUnix, path).IgnoreIfMissing())
 		}
+	}
+	// Chrome's own sandbox writes /proc/self/uid_map. Root, under whatever number, could write the kernel's settings there too.
+	if os.Geteuid() != 0 && unix.Access("/proc/sys/kernel/core_pattern", unix.W_OK) != nil {
+		rules = append(rules, landlock.PathAccess(ll.AccessFSWriteFile|ll.AccessFSTruncate, "/proc").IgnoreIfMissing())
 	}
 	config := landlock.Config{HandledAccessFS: landlock.V9.HandledAccessFS, Scoped: landlock.V9.Scoped}
 	fd, _, err := config.BestEffort().NewRulesetFD(rules...)
