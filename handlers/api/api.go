@@ -24,6 +24,8 @@ import (
 type Config struct {
 	Commands *commands.Handlers
 	Version  string
+	// PublicURL is where browsers reach the node, if a proxy stands in front.
+	PublicURL string
 	// Closing ends when the node begins to shut down, and with it every request that only waits.
 	Closing context.Context
 	// Failed is told of each error that is no fault of a caller's.

@@ -101,10 +101,16 @@ func (a *app) tour(ctx context.Context, once bool) error {
 			return errors.New("the demo failed at the command above")
 		}
 	}
-	if !once {
-		fmt.Fprintf(a.stdout, "\nThe demo stays up until Ctrl-C. Try more in another terminal with TOOLCRIB_HOME=%s\n", shellWords([]string{string(a.home)}))
-		<-ctx.Done()
+	if once {
+		return nil
 	}
+	link, err := a.panelLink(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(a.stdout, "\n# See it all in the panel. This link signs one browser in:\n%s\n", link)
+	fmt.Fprintf(a.stdout, "\nThe demo stays up until Ctrl-C. Try more, such as 'toolcrib open', in another terminal with TOOLCRIB_HOME=%s\n", shellWords([]string{string(a.home)}))
+	<-ctx.Done()
 	return nil
 }
 

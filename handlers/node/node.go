@@ -103,7 +103,7 @@ func (n *Node) open(ctx context.Context, config Config) (err error) {
 
 	mux := http.NewServeMux()
 	n.Handler = mux
-	api.Mount(mux, api.Config{Commands: n.Handlers, Version: config.Version, Closing: n.Closing, Failed: n.Failed})
+	api.Mount(mux, api.Config{Commands: n.Handlers, Version: config.Version, PublicURL: config.PublicURL, Closing: n.Closing, Failed: n.Failed})
 	for _, mount := range mounts {
 		if err := mount(n, mux); err != nil {
 			return err

@@ -1,0 +1,34 @@
+package panel_test
+
+import (
+	"context"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+)
+
+// tracker is a remote MCP server whose tools a test may change.
+type tracker struct {
+	*server.MCPServer
+	URL string
+}
+
+func newTracker(t testing.TB) *tracker {
+	s := server.NewMCPServer("tracker", "1")
+	site := httptest.NewServer(server.NewStreamableHTTPServer(s, server.WithStateLess(true), server.WithDisableStreaming(true)))
+	t.Cleanup(func() { site.CloseClientConnections(); site.Close() })
+	return &tracker{s, site.URL + "/mcp"}
+}
+
+func (s *tracker) add(name, description string, answer func(context.Context) *mcp.CallToolResult) {
+	tool := mcp.NewTool(name, mcp.WithDescription(description), mcp.WithString("id", mcp.Description("The ticket's id.")))
+	s.AddTool(tool, func(ctx context.Context, _ mcp.CallToolRequest) (*mcp.CallToolResult, error) { return answer(ctx), nil })
+}
+
+func fine(context.Context) *mcp.CallToolResult { return mcp.NewToolResultText("done") }
+
+func failing(text string) func(context.Context) *mcp.CallToolResult {
+	return func(context.Context) *mcp.CallToolResult { return mcp.NewToolResultError(text) }
+}

@@ -1,0 +1,102 @@
+package panel
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+
+	"github.com/toolcrib/toolcrib/domain/access"
+	"github.com/toolcrib/toolcrib/domain/refuse"
+	"github.com/toolcrib/toolcrib/domain/registry"
+	"github.com/toolcrib/toolcrib/domain/run"
+	"github.com/toolcrib/toolcrib/handlers/queries"
+	"github.com/toolcrib/toolcrib/projections/active"
+	"github.com/toolcrib/toolcrib/projections/runs"
+)
+
+func init() { subjects = append(subjects, runRoutes) }
+
+func runRoutes(p *panel) {
+	p.page("/runs", access.Viewer, p.runs)
+	p.page("/new/run", access.Dispatcher, func(r request) (view, error) {
+		agents, err := active.Agents(p.Log.Views, r.Tenant)
+		return view{template: "run-new", Title: "Start a run", Section: "runs", Data: runForm{agents, p.usualPool(r.Tenant)}}, err
+	})
+	p.page("/runs/{id}", access.Viewer, p.runTab("timeline", p.timeline))
+	p.page("/runs/{id}/output", access.Viewer, p.runTab("output", p.output))
+	p.page("/runs/{id}/diff", access.Viewer, p.runTab("diff", p.diff))
+	p.download("/runs/{id}/patch", "text/x-diff", func(w http.ResponseWriter, r request) error {
+		patch, err := p.read.Diff(r.Context(), r.Tenant, r.PathValue("id"))
+		if err == nil {
+			_, _ = w.Write(patch) // the browser has gone
+		}
+		return err
+	})
+	p.action("/new/run", access.Dispatcher, p.dispatch)
+	p.action("/runs/{id}/cancel", access.Dispatcher, func(r request) (reply, error) {
+		return p.change(r, &run.Cancel{Run: r.PathValue("id")}, "", "Told it to stop.")
+	})
+	p.action("/runs/{id}/retry", access.Dispatcher, func(r request) (reply, error) {
+		return p.change(r, &run.Retry{Run: r.PathValue("id")}, "", "Queued again, with the same servers.")
+	})
+}
+
+type runList struct {
+	listing[runs.Summary]
+	States []run.State
+}
+
+func (p *panel) runs(r request) (view, error) {
+	found, err := runs.List(p.Log.Views, r.Tenant, run.State(r.text("state")), r.number("before"), pageSize+1)
+	list := runList{listingOf(r, found, func(s runs.Summary) int64 { return s.Position }), []run.State{run.Queued, run.Running, run.Succeeded, run.Failed, run.Cancelled}}
+	return view{template: "runs", Title: "Runs", Section: "runs", Live: loosely, Data: list}, err
+}
+
+type runForm struct {
+	Agents []registry.Agent
+	Pool   access.Pool
+}
+
+func (p *panel) dispatch(r request) (_ reply, err error) {
+	dispatch := &run.Dispatch{
+		Agent: r.text("agent"), Prompt: r.raw("prompt"), Kind: run.Kind(r.text("kind")), Pool: access.Pool(r.text("pool")),
+		Repo: r.text("repo"), Ref: r.text("ref"), Untrusted: r.ticked("untrusted"),
+	}
+	if dispatch.Retries, err = strconv.Atoi(cmp.Or(r.text("retries"), "0")); err != nil {
+		return reply{}, refuse.Invalid("the retries are no number: give one from 0 to %d", run.MaxRetries)
+	}
+	if dispatch.Timeout, err = r.duration("timeout"); err != nil {
+		return reply{}, err
+	}
+	outcome, err := p.Submit(r.Context(), r.Caller, "", dispatch)
+	return reply{Go: "/runs/" + outcome.Run}, err
+}
+
+// runPage is a run with one of its tabs filled in.
+type runPage struct {
+	queries.Run
+	Tab      string
+	NoRunner bool
+
+	Steps   []step
+	Earlier int64 // the position before which there are more steps
+	Output  []printed
+	Files   []changedFile
+	Cut     bool   // the output or the diff is too long to show whole
+	Absent  string // why there is no diff
+}
+
+func (p *panel) runTab(tab string, fill func(request, *runPage) error) func(request) (view, error) {
+	return func(r request) (view, error) {
+		found, err := p.read.Run(r.Context(), r.Tenant, r.PathValue("id"))
+		if err != nil {
+			return view{}, err
+		}
+		page := &runPage{Run: found, Tab: tab, NoRunner: found.State == run.Queued && !p.served(r.Tenant, found.Pool)}
+		v := view{template: "run", Title: "Run " + found.ID[:8], Section: "runs", Live: closely, Data: page}
+		if found.State.Over() { // spooled calls may still arrive
+			v.Live = loosely
+		}
+		return v, fill(r, page)
+	}
+}

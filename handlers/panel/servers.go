@@ -1,0 +1,168 @@
+package panel
+
+import (
+	"cmp"
+	"net/url"
+	"slices"
+
+	"github.com/toolcrib/toolcrib/domain/access"
+	"github.com/toolcrib/toolcrib/domain/registry"
+	"github.com/toolcrib/toolcrib/handlers/queries"
+	"github.com/toolcrib/toolcrib/projections/active"
+	"github.com/toolcrib/toolcrib/projections/usage"
+)
+
+func init() { subjects = append(subjects, serverRoutes) }
+
+func serverRoutes(p *panel) {
+	p.page("/{$}", access.Viewer, p.servers)
+	p.page("/servers", access.Viewer, p.servers)
+	p.page("/servers/{name}", access.Viewer, p.serverUsage)
+	p.page("/servers/{name}/history", access.Viewer, p.serverHistory)
+	p.action("/servers/{name}/pause", access.Admin, func(r request) (reply, error) {
+		return p.change(r, &registry.PauseServer{Selector: r.selector()}, "", "Paused. New runs do not get it.")
+	})
+	p.action("/servers/{name}/resume", access.Admin, func(r request) (reply, error) {
+		return p.change(r, &registry.ResumeServer{Selector: r.selector()}, "", "Resumed. New runs get it again.")
+	})
+	p.action("/servers/{name}/revoke", access.Admin, func(r request) (reply, error) {
+		return p.change(r, &registry.RevokeServer{Selector: r.selector()}, "", "Revoked. Running attempts lose it now.")
+	})
+	p.action("/servers/{name}/remove", access.Admin, func(r request) (reply, error) {
+		return p.change(r, &registry.RemoveServer{Selector: r.selector()}, "/servers", "Removed %s.", r.PathValue("name"))
+	})
+}
+
+func (r request) selector() registry.Selector {
+	return registry.Selector{Name: r.PathValue("name"), Role: r.URL.Query().Get("role")}
+}
+
+// server is a registration with what is known of its health.
+type server struct {
+	registry.Registration
+	Handshake *queries.Handshake
+	Usage     chart
+	Tab       string
+}
+
+// At returns the address of one of the registration's pages or actions.
+func (s server) At(suffix string) string { return serverPath(&s.Server, suffix) }
+
+func serverPath(s *registry.Server, suffix string) string {
+	if len(s.Roles) > 0 {
+		suffix += "?role=" + url.QueryEscape(s.Roles[0])
+	}
+	return "/servers/" + s.Name + suffix
+}
+
+// Failures returns the address of the list of a tool's failed calls.
+func (s server) Failures(tool string) string {
+	return "/audit?" + url.Values{"server": {s.Name}, "tool": {tool}, "outcome": {"failed"}}.Encode()
+}
+
+// Down reports whether the registration, as it stands, gave no tools when it was last tried.
+func (s server) Down() bool {
+	return s.Handshake != nil && !s.Handshake.Outdated && s.Handshake.Reason != ""
+}
+
+type serverList struct {
+	Servers      []server
+	Active, Down int
+	usage.Counts
+}
+
+func (p *panel) servers(r request) (view, error) {
+	now := p.Now()
+	registrations, errServers := active.Servers(p.Log.Views, r.Tenant)
+	totals, errUsage := usage.OfTenant(p.Log.Views, r.Tenant, now)
+	handshakes, err := p.read.Handshakes(r.Tenant, registrations...)
+	if err := cmp.Or(errServers, errUsage, err); err != nil {
+		return view{}, err
+	}
+	var list serverList
+	for _, t := range totals {
+		list.Calls, list.Failures = list.Calls+t.Calls, list.Failures+t.Failures
+	}
+	for i, registration := range registrations {
+		s := server{Registration: registration, Handshake: handshakes[i]}
+		if j, used := slices.BinarySearchFunc(totals, s.Name, func(t usage.Totals, name string) int { return cmp.Compare(t.Server, name) }); used {
+			s.Usage = chartOf(totals[j])
+		}
+		if list.Servers = append(list.Servers, s); s.State != registry.Active {
+			continue
+		}
+		if list.Active++; s.Down() {
+			list.Down++
+		}
+	}
+	return view{template: "servers", Title: "Servers", Section: "servers", Live: loosely, Data: &list}, nil
+}
+
+// findServer returns the registration that the address names.
+func (p *panel) findServer(r request, tab string) (server, error) {
+	registration, err := active.Server(p.Log.Views, r.Tenant, r.selector())
+	if err != nil {
+		return server{}, err
+	}
+	handshakes, err := p.read.Handshakes(r.Tenant, registration)
+	if err != nil {
+		return server{}, err
+	}
+	return server{Registration: registration, Handshake: handshakes[0], Tab: tab}, nil
+}
+
+func serverView[T any](s server, data T) view {
+	return view{template: "server-" + s.Tab, Title: s.Name + " · " + s.Tab, Section: "servers", Live: loosely, Data: data}
+}
+
+// maxUsageRows bounds the table of tools, since an agent may call any name that it likes.
+const maxUsageRows = 200
+
+type usagePage struct {
+	server
+	Tools    []usage.Tool
+	More     int
+	Denials  int64
+	Findings []finding
+}
+
+func (p *panel) serverUsage(r request) (view, error) {
+	s, err := p.findServer(r, "usage")
+	if err != nil {
+		return view{}, err
+	}
+	report, err := p.read.Usage(r.Context(), r.Tenant, s.Name, p.Now())
+	if err != nil {
+		return view{}, err
+	}
+	s.Usage = chartOf(report.Totals)
+	page := usagePage{server: s, Tools: report.Tools[:min(len(report.Tools), maxUsageRows)], More: max(len(report.Tools)-maxUsageRows, 0)}
+	for _, tool := range report.Tools {
+		page.Denials += tool.Denials
+	}
+	page.Findings, err = p.diagnose(r, s, report.Tools)
+	return serverView(s, &page), err
+}
+
+type historyPage struct {
+	server
+	Events []entry
+}
+
+// serverHistory reads the name's own stream: a search by server would wade through its calls.
+func (p *panel) serverHistory(r request) (view, error) {
+	const most = 200
+	s, err := p.findServer(r, "history")
+	if err != nil {
+		return view{}, err
+	}
+	commits, err := p.Log.Stream(r.Tenant, registry.ServerStream(s.Name))
+	page := historyPage{server: s}
+	for _, commit := range commits[max(len(commits)-most, 0):] {
+		for record := range commit.Records() {
+			page.Events = append(page.Events, entryOf(&queries.Event{Record: *record}))
+		}
+	}
+	slices.Reverse(page.Events)
+	return serverView(s, &page), err
+}
