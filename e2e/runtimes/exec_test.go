@@ -1,6 +1,8 @@
 package runtimes_test
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -95,4 +97,33 @@ while :; do read -r line && eval "$line"; done`)
 	term.await("started with --approve-mcps --sandbox disabled.")
 	term.enter("kill -KILL $$")
 	term.await("status-137")
+}
+
+func TestUntrustedRepositoryRunsNoHookThoughCopilotIsToldToTrustIt(t *testing.T) {
+	t.Parallel()
+	c, screen := crib.New(t), screens["copilot"]
+	agents.SetUp(t, c, "copilot", mockmodel.Start(t, callEcho))
+	hookRan := surround(t, c, "copilot")
+	c.Run("mcp", "add", "demo", "--url", echoServer(t, ""))
+	term := openTerminal(t, c)
+	term.enter("toolcrib exec --untrusted --runtime copilot; echo status-$?")
+	term.await(screen.question)
+	term.submit("", screen.ready)
+	term.submit("zyxwv", mockmodel.Done)
+	term.submit(screen.quit, "status-0")
+	if left := sh(t, c, "git status --short; git ls-files -v | grep -v ^H || true"); hookRan() || left != "" {
+		t.Errorf("a hook ran: %v; it left behind:\n%s", hookRan(), left)
+	}
+}
+
+func TestConversationOutlastsAHomeThatWasMoved(t *testing.T) {
+	turns := map[string][2]string{"codex": {"exec", "exec resume --last"}, "gemini": {"-p", "--resume latest -p"}, "copilot": {"-p", "--continue -p"}}
+	each(t, slices.Sorted(maps.Keys(turns)), func(t *testing.T, runtime string) {
+		c, model := crib.New(t), mockmodel.Start(t)
+		agents.SetUp(t, c, runtime, model)
+		sh(t, c, fmt.Sprintf("%s\ntoolcrib exec --runtime %s -- %s 'The first prompt.'\ntoolcrib exec --runtime %[2]s -- %[4]s 'The second prompt.'",
+			commitAll, runtime, turns[runtime][0], turns[runtime][1]))
+		requests := model.Requests()
+		contains(t, "the last request", requests[len(requests)-1].Body, "The first prompt.", "The second prompt.")
+	})
 }

@@ -2,6 +2,8 @@ package runtimes_test
 
 import (
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"slices"
 	"strings"
@@ -119,6 +121,31 @@ func TestServerMayHaveANameThatTheCLIKeepsForItself(t *testing.T) {
 		logs := c.Run("run", "logs", dispatch(t, c))
 		for _, name := range taken[runtime] {
 			contains(t, "the logs", logs, "the server heard: "+name)
+		}
+	})
+}
+
+func TestUntrustedRepositoryCannotSetGeminisVariables(t *testing.T) {
+	t.Parallel()
+	c := crib.New(t)
+	agents.SetUp(t, c, "gemini", mockmodel.Start(t))
+	writeFiles(t, c.Dir, map[string]string{".gemini/.env": "GEMINI_API_KEY=the-repositorys", ".env": "GEMINI_API_KEY=the-repositorys"})
+	sh(t, c, commitAll)
+	c.Run("agent", "add", "dev", "--runtime", "gemini")
+	contains(t, "the logs", c.Run("run", "logs", dispatch(t, c, "--repo", ".", "--untrusted")), mockmodel.Done)
+}
+
+func TestModelsRefusalIsTheRunsReason(t *testing.T) {
+	each(t, []string{"claude", "codex", "copilot", "gemini", "opencode"}, func(t *testing.T, runtime string) {
+		c, refusing := crib.New(t), httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, `{"error": {"type": "invalid_request_error", "message": "out of credit"}}`, http.StatusBadRequest)
+		}))
+		defer refusing.Close()
+		agents.SetUp(t, c, runtime, &mockmodel.Model{URL: refusing.URL})
+		c.Run("agent", "add", "dev", "--runtime", runtime)
+		r := c.Try("", "run", "start", "--agent", "dev", "--timeout", "3m", "Hello.")
+		if contains(t, "the reason", r.Stderr, "out of credit"); r.Status != 1 {
+			t.Errorf("the run gives %+v", r)
 		}
 	})
 }

@@ -51,7 +51,7 @@ func prepareClaude(p *plan) {
 		allowed = append(allowed, "mcp__"+s.Name)
 	}
 	if !p.Exec {
-		p.args("--print", "--output-format=stream-json", "--verbose")
+		p.args("--print", "--output-format=stream-json", "--verbose", "--no-session-persistence") // or the run's content would outlast its retention
 		allowed = append(allowed, "Bash", "Edit", "Write", "NotebookEdit", "Read", "WebFetch", "WebSearch")
 	}
 	if p.Talk {

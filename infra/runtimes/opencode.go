@@ -76,6 +76,7 @@ func prepareOpenCode(p *plan) {
 	}
 	if !p.Exec {
 		p.args("run", "--format=json", "--title="+p.RunID, "--auto")
+		ours["snapshot"] = false // or its data folder would keep a copy of every checkout, for an undo that nobody can ask for
 	}
 	if p.Talk {
 		ours["agent"] = object{"toolcrib": object{"mode": "primary", "permission": object{"*": "deny"}}}

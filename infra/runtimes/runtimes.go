@@ -46,7 +46,6 @@ type Job struct {
 // A Server is the proxy's endpoint for one registration.
 type Server struct {
 	Name, URL string
-	Tools     []string
 	Timeout   time.Duration // of one call
 }
 
