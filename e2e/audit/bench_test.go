@@ -1,0 +1,152 @@
+package audit
+
+import (
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/toolcrib/toolcrib/domain/calls"
+	"github.com/toolcrib/toolcrib/domain/run"
+	"github.com/toolcrib/toolcrib/e2e/crib"
+	"github.com/toolcrib/toolcrib/e2e/history"
+	"github.com/toolcrib/toolcrib/handlers/api"
+	"github.com/toolcrib/toolcrib/projections/runs"
+)
+
+var histories = []struct {
+	name string
+	history.Shape
+}{
+	{"1M", history.Shape{Calls: 1_000_000, PerRun: 1000, Batch: 50, Span: 24 * time.Hour}},
+	{"10M", history.Day},
+	// Agents that think between calls leave a commit for each, and their runs' own events count for more.
+	{"1M-one-by-one", history.Shape{Calls: 1_000_000, PerRun: 200, Batch: 1, Span: 30 * 24 * time.Hour}},
+}
+
+// BenchmarkHistory times what must stay quick however long the log is.
+func BenchmarkHistory(b *testing.B) {
+	for _, h := range histories {
+		b.Run(h.name, func(b *testing.B) {
+			c := history.New(b, h.Shape)
+			plane := c.Serve("--no-runner")
+			events := float64(crib.JSON[api.NodeStatus](c, "status").Position)
+			id := crib.JSON[[]runs.Summary](c, "run", "list", "--limit", "100")[99].ID
+			for _, q := range [][2]string{
+				{"usage", "/v1/servers/" + history.Server(0) + "/usage"},
+				{"usage-of-all", "/v1/usage"},
+				{"metrics", "/metrics"},
+				{"state", "/v1/state?at=12h"},
+				{"checkpoint", "/v1/checkpoint"},
+				{"run", "/v1/runs/" + id},
+				{"timeline", "/v1/events?payloads=true&run=" + id},
+				{"newest", "/v1/events?newest=true&limit=100"},
+				{"since", "/v1/events?since=12h&limit=100"},
+				{"rare-failures", "/v1/events?newest=true&limit=100&" + url.Values{"server": {history.Server(9)}, "tool": {history.Tool(9)}, "outcome": {"error"}}.Encode()},
+			} {
+				b.Run(q[0], func(b *testing.B) { timeQuery(b, c, q[1]) })
+			}
+			b.Run("restart", func(b *testing.B) {
+				for b.Loop() {
+					b.StopTimer()
+					plane.End(syscall.SIGKILL)
+					b.StartTimer()
+					plane = c.Serve("--no-runner")
+					c.Run("mcp", "usage", history.Server(0))
+				}
+			})
+			for _, command := range []string{"replay", "audit verify", "audit log --json", "audit log --csv"} {
+				b.Run(strings.ReplaceAll(strings.ReplaceAll(command, "--", ""), " ", "-"), func(b *testing.B) {
+					for b.Loop() {
+						crib.Must(b, c.Command(strings.Fields(command)...).Run())
+					}
+					b.ReportMetric(events*float64(b.N)/b.Elapsed().Seconds(), "events/s")
+					reportPeakMemory(b, plane)
+				})
+			}
+		})
+	}
+}
+
+func timeQuery(b *testing.B, c *crib.Crib, path string) {
+	client := c.Client(c.Token())
+	var times []time.Duration
+	for b.Loop() {
+		began := time.Now()
+		reply, err := client.Open(b.Context(), path, nil)
+		crib.Must(b, err)
+		_, err = io.Copy(io.Discard, reply)
+		crib.Must(b, err)
+		crib.Must(b, reply.Close())
+		times = append(times, time.Since(began))
+	}
+	slices.Sort(times)
+	b.ReportMetric(times[len(times)*99/100].Seconds()*1000, "p99-ms")
+}
+
+func reportPeakMemory(b *testing.B, p *crib.Process) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid)) // only Linux tells
+	if _, rest, ok := strings.Cut(string(status), "VmHWM:"); ok {
+		kilobytes, err := strconv.ParseFloat(strings.Fields(rest)[0], 64)
+		crib.Must(b, err)
+		b.ReportMetric(kilobytes/1024, "peak-MB")
+	}
+}
+
+// BenchmarkIntake has attempts ship calls with their arguments over HTTP as fast as they are
+// acknowledged. The time runs until usage counts them all.
+func BenchmarkIntake(b *testing.B) {
+	for _, load := range []struct{ attempts, batch int }{{1, 1000}, {8, 1000}, {16, 100}, {100, 10}, {100, 1}} {
+		b.Run(fmt.Sprintf("attempts=%d/batch=%d", load.attempts, load.batch), func(b *testing.B) {
+			p := newPlane(b)
+			var attempts []string
+			for range load.attempts {
+				assignment, err := p.api.Exec(b.Context(), "", run.Exec{})
+				crib.Must(b, err)
+				attempts = append(attempts, assignment.Attempt.ID)
+			}
+			var shipping sync.WaitGroup
+			var left atomic.Int64
+			left.Store(int64(b.N))
+			b.ResetTimer()
+			for _, attempt := range attempts {
+				shipping.Go(func() {
+					for at := int64(0); left.Add(-1) >= 0; at += int64(load.batch) {
+						if _, err := p.api.ShipCalls(b.Context(), attempt, batchOf(at, load.batch)); err != nil {
+							b.Error(err)
+							return
+						}
+					}
+				})
+			}
+			shipping.Wait()
+			if counted := p.usage("tracker").Calls; counted != int64(b.N*load.batch) {
+				b.Fatalf("usage counts %d calls of %d", counted, b.N*load.batch)
+			}
+			b.ReportMetric(float64(b.N*load.batch)/b.Elapsed().Seconds(), "calls/s")
+			reportPeakMemory(b, p.process)
+		})
+	}
+}
+
+var toolNames = [...]string{"get_ticket", "list_tickets", "search", "add_comment", "get_account"}
+
+func batchOf(from int64, n int) *calls.Batch {
+	b := &calls.Batch{From: from, To: from + int64(n), Calls: make([]calls.Call, n)}
+	for i := range b.Calls {
+		number := from + int64(i) + 1
+		b.Calls[i] = calls.Call{
+			Number: number, Server: "tracker", Tool: toolNames[number%int64(len(toolNames))], At: time.Now(), Outcome: calls.OK, Micros: 500 + number%9000,
+			Sent: 120, Received: 2000, Slot: b.AddPayload(calls.Payload{Arguments: []byte(`{"id":"T-7","fields":["title","state","assignee"]}`)}),
+		}
+	}
+	return b
+}
