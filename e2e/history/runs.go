@@ -74,9 +74,9 @@ func (w *writer) finish(a *attempt) {
 	*a = attempt{}
 }
 
-// payloads is one locker value that all calls share.
+// payloads is a few locker values that the batches take turns to point at.
 type payloads struct {
-	key        string
+	keys       [101]string
 	ok, failed int // slots
 }
 
@@ -85,13 +85,19 @@ func newPayloads(seal func(event.Class, []byte) string) (p payloads) {
 	arguments := []byte(`{"id":"T-7","fields":["title","state","assignee"]}`)
 	p.ok = b.AddPayload(calls.Payload{Arguments: arguments})
 	p.failed = b.AddPayload(calls.Payload{Arguments: arguments, Error: []byte("there is no such record")})
-	p.key = seal(event.Content, b.Payloads)
+	for range 50 {
+		b.AddPayload(calls.Payload{Arguments: arguments})
+	}
+	for i := range p.keys {
+		p.keys[i] = seal(event.Content, b.Payloads)
+	}
 	return p
 }
 
 // ship adds a batch of calls. Three in a hundred fail, and one is slow enough to be announced first.
 func (w *writer) ship(a *attempt, n int) {
 	c := w.begin(calls.Stream(a.id), runner)
+	key := w.payloads.keys[w.random.IntN(len(w.payloads.keys))]
 	var data []byte
 	add := func(eventType string, call *calls.Call) {
 		var err error
@@ -103,7 +109,7 @@ func (w *writer) ship(a *attempt, n int) {
 		a.made++
 		call := calls.Call{
 			Number: int64(a.made), Server: Server(w.skewed(Servers)), Tool: Tool(w.skewed(Tools)), At: c.Time,
-			Sent: 50 + w.random.IntN(200), Slot: w.payloads.ok, Payloads: w.payloads.key,
+			Sent: 50 + w.random.IntN(200), Slot: w.payloads.ok, Payloads: key,
 		}
 		outcome := calls.OK
 		switch w.random.IntN(100) {

@@ -57,7 +57,11 @@ func (r Reader) History(ctx context.Context, tenant string, s Search, visit func
 	if w.first, w.last, err = s.Bounds(r.Log.Views, tenant, s.After+1, w.last); err != nil || w.first > w.last {
 		return max(head, s.After), err
 	}
-	if index := s.Walk(r.Log.Views, tenant, s.Newest); index.Narrows() {
+	index, err := s.Walk(r.Log.Views, tenant, s.Newest)
+	if err != nil {
+		return 0, err
+	}
+	if index.Narrows() {
 		err = w.some(ctx, index)
 	} else {
 		err = w.all(ctx)

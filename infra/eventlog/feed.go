@@ -83,6 +83,7 @@ func (l *Log) step() (moved bool, err error) {
 
 // page is commits that this version can read, with the seq of the last.
 type page struct {
+	store   *Store
 	commits []*event.Commit
 	seq     int64
 }
@@ -96,5 +97,5 @@ func (s *Store) page(after, through int64) (page, error) {
 			}
 		}
 	}
-	return page{commits, seq}, err
+	return page{s, commits, seq}, err
 }

@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -22,6 +23,12 @@ type Projection interface {
 	Schema() string
 	// Apply takes in the next commits. Others run meanwhile, so it may touch only its own tables.
 	Apply(tx *sql.Tx, commits []*event.Commit) error
+}
+
+// forgetful is a projection that keeps only what is recent. It takes in a long log faster if it can
+// ask for the time of the newest commit that a tenant has on streams of a kind.
+type forgetful interface {
+	ApplyEarly(tx *sql.Tx, commits []*event.Commit, newest func(tenant, kind string) (time.Time, error)) error
 }
 
 // views is the file of read models.
@@ -142,7 +149,12 @@ func (v *views) apply(p page) error {
 		var group errgroup.Group
 		for _, projection := range v.projections {
 			if events >= sharedEvents {
-				group.Go(func() error { return projection.Apply(tx, p.commits) })
+				group.Go(func() error {
+					if f, ok := projection.(forgetful); ok {
+						return f.ApplyEarly(tx, p.commits, p.store.newestOf)
+					}
+					return projection.Apply(tx, p.commits)
+				})
 			} else if err := projection.Apply(tx, p.commits); err != nil {
 				return err
 			}

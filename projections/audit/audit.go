@@ -22,22 +22,26 @@ func (Projection) Schema() string { return postingsSchema + periodsSchema + unen
 
 // Apply takes in the next commits.
 func (Projection) Apply(tx *sql.Tx, commits []*event.Commit) error {
-	index, open := postings{}, unended{}
+	index, open := postings{rows: map[string]*posting{}}, unended{}
 	for _, c := range commits {
-		add := index.adder(c)
-		add(byRun, []byte(runOf(c.Stream)))
-		add(byActor, []byte(c.Actor))
+		index.add(c, byRun, []byte(runOf(c.Stream)))
+		index.add(c, byActor, []byte(c.Actor))
+		lastType := ""
 		for r := range c.Records() {
-			add(byType, []byte(r.Type))
+			if r.Type != lastType {
+				lastType = r.Type
+				index.add(c, byType, []byte(r.Type))
+			}
 			if !isCall(r) {
-				eachServer(r, func(name string) { add(byServer, []byte(name)) })
+				eachServer(r, func(name string) { index.add(c, bySubject, []byte(name), nil, nil) })
 				continue
 			}
 			call := glanceAt(r.Data)
-			add(byServer, call.server)
-			add(byTool, call.tool)
-			if calls.Outcome(call.outcome) != calls.OK { // nearly every commit has one, so an index would save nothing
-				add(byOutcome, call.outcome)
+			index.addCall(c, call, nil)
+			// Nearly every commit has a call that went well, so an index of those would save nothing.
+			if len(call.outcome) > 0 && calls.Outcome(call.outcome) != calls.OK {
+				index.addCall(c, call, call.outcome)
+				index.add(c, bySubject, nil, call.outcome, nil)
 			}
 			open.note(c, r, call)
 		}

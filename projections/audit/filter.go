@@ -87,21 +87,34 @@ func (f *Filter) matchesCall(call glance) bool {
 }
 
 // Walk begins a walk through a tenant's commits, from the newest or from the oldest.
-func (f *Filter) Walk(q rows.Querier, tenant string, newest bool) *Walk {
+func (f *Filter) Walk(q rows.Querier, tenant string, newest bool) (*Walk, error) {
 	w := &Walk{q: q, tenant: tenant, newest: newest}
-	w.require(byRun, f.Run)
-	w.require(byTool, f.Tool)
-	w.require(byServer, f.Server)
-	w.require(byActor, f.Actor)
-	w.require(byType, f.Types...)
-	if len(f.Outcomes) > 0 && !slices.Contains(f.Outcomes, calls.OK) {
-		var group []cursor
-		for _, outcome := range f.Outcomes {
-			if group = append(group, cursor{facet: string(byOutcome) + string(outcome)}); outcome == calls.Unknown {
-				group = append(group, cursor{facet: string(byType) + calls.Started{}.Type()})
-			}
-		}
-		w.groups = append(w.groups, group)
+	if f.Run != "" {
+		w.require(facet(byRun, f.Run))
 	}
-	return w
+	if f.Actor != "" {
+		w.require(facet(byActor, f.Actor))
+	}
+	var types, failures []cursor
+	for _, t := range f.Types {
+		types = append(types, facet(byType, t))
+	}
+	w.require(types...)
+	if f.Server != "" || f.Tool != "" {
+		w.require(facet(bySubject, f.Server, "", f.Tool))
+	}
+	if slices.Contains(f.Outcomes, calls.OK) {
+		return w, nil
+	}
+	for _, outcome := range f.Outcomes {
+		if failures = append(failures, facet(bySubject, f.Server, string(outcome), f.Tool)); outcome == calls.Unknown {
+			ends, err := rows.Column[int64](q, `SELECT last FROM unended WHERE tenant = ? ORDER BY iif(?, -last, last)`, tenant, newest)
+			if err != nil {
+				return nil, err
+			}
+			failures = append(failures, cursor{ahead: ends, done: true})
+		}
+	}
+	w.require(failures...)
+	return w, nil
 }

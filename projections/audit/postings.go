@@ -16,47 +16,56 @@ import (
 const postingsSchema = `
 CREATE TABLE postings (tenant TEXT, facet TEXT, last INTEGER, ends BLOB, PRIMARY KEY (tenant, facet, last)) WITHOUT ROWID;`
 
-// A facet is one of these letters, then a value.
+// A facet is one of these letters, then its values, each after a space.
 const (
-	byActor   = 'a'
-	byOutcome = 'o'
-	byRun     = 'r'
-	byServer  = 's'
-	byTool    = 't'
-	byType    = 'y'
+	byActor = 'a'
+	byRun   = 'r'
+	byType  = 'y'
+	// The values are a server, an outcome and a tool, and an empty one stands for any. A batch has calls
+	// of many, so a search for two at once would gain little from a facet for each.
+	bySubject = 's'
 )
 
 // postings gathers the rows of one Apply, by tenant and facet with a space between.
-type postings map[string]*posting
+type postings struct {
+	rows map[string]*posting
+	key  []byte
+}
 
 type posting struct {
 	last int64
 	ends []byte
 }
 
-// adder returns the function that files a commit under a facet.
-func (p postings) adder(c *event.Commit) func(kind byte, value []byte) {
-	key, end := append(make([]byte, 0, 128), c.Tenant...), c.Last()
-	return func(kind byte, value []byte) {
-		if len(value) == 0 {
-			return
-		}
-		key = append(append(key[:len(c.Tenant)], ' ', kind), value...)
-		row := p[string(key)]
-		if row == nil {
-			row = &posting{}
-			p[string(key)] = row
-		}
-		if row.last != end {
-			row.ends, row.last = binary.AppendUvarint(row.ends, uint64(end-row.last)), end
-		}
+// add files a commit under a facet, unless that has only empty values.
+func (p *postings) add(c *event.Commit, kind byte, values ...[]byte) {
+	key := append(append(p.key[:0], c.Tenant...), ' ', kind)
+	for _, value := range values {
+		key = append(append(key, ' '), value...)
+	}
+	if p.key = key; len(key) == len(c.Tenant)+2+len(values) {
+		return
+	}
+	row := p.rows[string(key)]
+	if row == nil {
+		row = &posting{}
+		p.rows[string(key)] = row
+	}
+	if end := c.Last(); row.last != end {
+		row.ends, row.last = binary.AppendUvarint(row.ends, uint64(end-row.last)), end
 	}
 }
 
-func (p postings) save(tx *sql.Tx) error {
-	for _, key := range slices.Sorted(maps.Keys(p)) {
+func (p *postings) addCall(c *event.Commit, call glance, outcome []byte) {
+	p.add(c, bySubject, call.server, outcome, nil)
+	p.add(c, bySubject, nil, outcome, call.tool)
+	p.add(c, bySubject, call.server, outcome, call.tool)
+}
+
+func (p *postings) save(tx *sql.Tx) error {
+	for _, key := range slices.Sorted(maps.Keys(p.rows)) {
 		tenant, facet, _ := strings.Cut(key, " ")
-		if _, err := tx.Exec(`INSERT INTO postings VALUES (?, ?, ?, ?)`, tenant, facet, p[key].last, p[key].ends); err != nil {
+		if _, err := tx.Exec(`INSERT INTO postings VALUES (?, ?, ?, ?)`, tenant, facet, p.rows[key].last, p.rows[key].ends); err != nil {
 			return err
 		}
 	}
@@ -67,7 +76,7 @@ func (p postings) save(tx *sql.Tx) error {
 type cursor struct {
 	facet string
 	ahead []int64 // read and not yet passed
-	done  bool
+	done  bool    // there is no more to read
 }
 
 const (
@@ -96,7 +105,8 @@ func (c *cursor) seek(w *Walk, from int64) (int64, error) {
 		}
 		c.pass(w, from)
 	}
-	if c.done = len(c.ahead) == 0; c.done {
+	if len(c.ahead) == 0 {
+		c.done = true
 		return 0, nil
 	}
 	return c.ahead[0], nil
@@ -128,14 +138,13 @@ type Walk struct {
 	groups [][]cursor
 }
 
-func (w *Walk) require(kind byte, values ...string) {
-	var group []cursor
-	for _, value := range values {
-		if value != "" {
-			group = append(group, cursor{facet: string(kind) + value})
-		}
-	}
-	if group != nil {
+func facet(kind byte, values ...string) cursor {
+	return cursor{facet: string(kind) + " " + strings.Join(values, " ")}
+}
+
+// require adds a group, unless it is empty.
+func (w *Walk) require(group ...cursor) {
+	if len(group) > 0 {
 		w.groups = append(w.groups, group)
 	}
 }

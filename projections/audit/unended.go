@@ -9,17 +9,17 @@ import (
 	"github.com/toolcrib/toolcrib/projections/rows"
 )
 
-// These are the calls whose start is on the log and whose end is not.
+// These are the calls whose start is on the log and whose end is not. Last is the end of the start's commit.
 const unendedSchema = `
-CREATE TABLE unended (tenant TEXT, stream TEXT, call INTEGER, PRIMARY KEY (tenant, stream, call)) WITHOUT ROWID;`
+CREATE TABLE unended (tenant TEXT, stream TEXT, call INTEGER, last INTEGER, PRIMARY KEY (tenant, stream, call)) WITHOUT ROWID;`
 
 type callKey struct {
 	tenant, stream string
 	number         int64
 }
 
-// unended gathers the calls that one Apply leaves open, as true, and the earlier ones that it ends.
-type unended map[callKey]bool
+// unended gathers the calls that one Apply leaves open, and with a 0 the earlier ones that it ends.
+type unended map[callKey]int64
 
 func (u unended) note(c *event.Commit, r *event.Record, call glance) {
 	started := len(call.outcome) == 0
@@ -27,20 +27,24 @@ func (u unended) note(c *event.Commit, r *event.Record, call glance) {
 		return
 	}
 	key := callKey{c.Tenant, c.Stream, gjson.GetBytes(r.Data, "call").Int()}
-	if !started && u[key] {
+	switch {
+	case started:
+		u[key] = c.Last()
+	case u[key] > 0:
 		delete(u, key)
-	} else {
-		u[key] = started
+	default:
+		u[key] = 0
 	}
 }
 
-func (u unended) save(tx *sql.Tx) error {
-	for key, open := range u {
-		statement := `DELETE FROM unended WHERE tenant = ? AND stream = ? AND call = ?`
-		if open {
-			statement = `INSERT OR IGNORE INTO unended VALUES (?, ?, ?)`
+func (u unended) save(tx *sql.Tx) (err error) {
+	for key, last := range u {
+		if last > 0 {
+			_, err = tx.Exec(`REPLACE INTO unended VALUES (?, ?, ?, ?)`, key.tenant, key.stream, key.number, last)
+		} else {
+			_, err = tx.Exec(`DELETE FROM unended WHERE tenant = ? AND stream = ? AND call = ?`, key.tenant, key.stream, key.number)
 		}
-		if _, err := tx.Exec(statement, key.tenant, key.stream, key.number); err != nil {
+		if err != nil {
 			return err
 		}
 	}

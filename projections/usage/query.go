@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/toolcrib/toolcrib/domain/calls"
 	"github.com/toolcrib/toolcrib/projections/rows"
 )
 
@@ -61,7 +62,7 @@ type row struct {
 	server string
 	start  int64
 	Counts
-	tools tallies
+	tallies []byte
 }
 
 func (t *Totals) count(r row) {
@@ -72,25 +73,20 @@ func (t *Totals) count(r row) {
 // OfServer returns one server's usage.
 func OfServer(q rows.Querier, tenant, server string, now time.Time) (Report, error) {
 	w := windowAt(now)
-	found, err := rows.Scan(q, func(r *row) []any { return []any{&r.start, &r.Calls, &r.Failures, rows.JSON(&r.tools)} }, `
+	found, err := rows.Scan(q, func(r *row) []any { return []any{&r.start, &r.Calls, &r.Failures, &r.tallies} }, `
 		WITH parts (length, first, last) AS (VALUES (1, ?3, ?4), (10, ?4, ?5), (60, ?5, 1e15))
-		SELECT start, calls, failures, tools FROM parts CROSS JOIN usage
+		SELECT start, calls, failures, tallies FROM parts CROSS JOIN usage
 		WHERE tenant = ?1 AND span = length AND server = ?2 AND start >= first AND start < last`, tenant, server, w[0], w[1], w[2])
 	report, sum := Report{Totals: NoTotals(server, now), Tools: []Tool{}}, tallies{}
 	for _, r := range found {
 		report.count(r)
-		for name, t := range r.tools {
-			if sum[name] == nil {
-				sum[name] = t
-			} else {
-				sum[name].merge(t)
-			}
-		}
+		err = cmp.Or(err, sum.absorb(r.tallies))
 	}
-	for name, t := range sum {
-		tool := Tool{Name: name, Counts: t.Counts, Denials: t.Denials, P50: t.Times.millis(0.5), P95: t.Times.millis(0.95)}
-		if t.Failures > 0 {
-			tool.LastError = &t.Last
+	for i := range sum.all {
+		t := &sum.all[i]
+		tool := Tool{Name: t.Name, Counts: t.counts(), Denials: t.Ended[slices.Index(Outcomes[:], calls.Denied)], P50: t.Times.millis(0.5), P95: t.Times.millis(0.95)}
+		if tool.Failures > 0 {
+			tool.LastError = &t.last
 		}
 		report.Tools = append(report.Tools, tool)
 	}
@@ -114,4 +110,19 @@ func OfTenant(q rows.Querier, tenant string, now time.Time) ([]Totals, error) {
 		all[len(all)-1].count(r)
 	}
 	return all, err
+}
+
+// Ever passes each server's tallies over all time to visit, which may not keep them.
+func Ever(q rows.Querier, tenant string, visit func(server string, tools []Tally)) error {
+	found, err := rows.Scan(q, func(r *row) []any { return []any{&r.server, &r.tallies} },
+		`SELECT server, tallies FROM usage WHERE tenant = ? AND span = ? ORDER BY server`, tenant, int64(ever))
+	var t tallies
+	for _, r := range found {
+		t.reset()
+		if err := t.absorb(r.tallies); err != nil {
+			return err
+		}
+		visit(r.server, t.all)
+	}
+	return err
 }

@@ -30,101 +30,111 @@ type Failure struct {
 	Slot     int    `json:"slot,omitempty"`
 }
 
+// Outcomes is the order in which a tally counts them.
+var Outcomes = [...]calls.Outcome{calls.OK, calls.Failed, calls.Denied, calls.Cancelled, calls.Unknown}
+
+// Tally is one tool's calls.
+type Tally struct {
+	Name   string
+	Calls  int64 // begun
+	Ended  [len(Outcomes)]int64
+	Times  Histogram // of those that the server answered
+	Micros int64     // their sum
+	last   Failure
+}
+
+func (t *Tally) add(call *calls.Call) {
+	if !call.Announced {
+		t.Calls++
+	}
+	if i := slices.Index(Outcomes[:], call.Outcome); i >= 0 {
+		t.Ended[i]++
+	}
+	if call.Outcome == calls.OK || call.Outcome == calls.Failed {
+		t.Times[binOf(call.Micros)]++
+		t.Micros += call.Micros
+	}
+	if call.Outcome.IsFailure() {
+		t.failed(Failure{At: call.At, Outcome: call.Outcome, Payloads: call.Payloads, Slot: call.Slot})
+	}
+}
+
+func (t *Tally) failed(f Failure) {
+	if !f.At.Before(t.last.At) {
+		t.last = f
+	}
+}
+
+func (t *Tally) counts() Counts {
+	c := Counts{Calls: t.Calls}
+	for i, outcome := range Outcomes {
+		if outcome.IsFailure() {
+			c.Failures += t.Ended[i]
+		}
+	}
+	return c
+}
+
 // An agent may call any name that it likes, so a row tells only so many apart.
 const (
 	maxTools = 1000
 	others   = "(other)"
 )
 
-// tallies holds a tally for each tool's name.
-type tallies map[string]*tally
+// tallies holds a tally for each tool's name, in the order in which they came.
+type tallies struct {
+	all   []Tally
+	index map[string]int
+}
 
-func (t tallies) of(name string) *tally {
-	found := t[name]
-	if found == nil && len(t) >= maxTools && name != others {
+// of returns a tool's tally, which is good until the next call.
+func (t *tallies) of(name string) *Tally {
+	i, found := t.index[name]
+	if !found && len(t.all) >= maxTools && name != others {
 		return t.of(others)
 	}
-	if found == nil {
-		found = &tally{}
-		t[name] = found
+	if !found {
+		if t.index == nil {
+			t.index = map[string]int{}
+		}
+		i, t.index[name], t.all = len(t.all), len(t.all), append(t.all, Tally{Name: name})
 	}
-	return found
+	return &t.all[i]
 }
 
-type tally struct {
-	Counts
-	Denials int64     `json:"denials,omitempty"`
-	Times   histogram `json:"times,omitzero"`
-	Last    Failure   `json:"last,omitzero"`
+func (t *tallies) reset() {
+	t.all = t.all[:0]
+	clear(t.index)
 }
 
-func (t *tally) add(call *calls.Call) {
-	if !call.Announced {
-		t.Calls++
-	}
-	switch call.Outcome {
-	case calls.Denied:
-		t.Denials++
-	case calls.OK, calls.Failed:
-		t.Times.add(binOf(call.Micros), 1)
-	}
-	if call.Outcome.IsFailure() {
-		t.Failures++
-		t.failed(Failure{At: call.At, Outcome: call.Outcome, Payloads: call.Payloads, Slot: call.Slot})
-	}
-}
-
-func (t *tally) failed(f Failure) {
-	if !f.At.Before(t.Last.At) {
-		t.Last = f
-	}
-}
-
-func (t *tally) merge(other *tally) {
-	t.Counts.add(other.Counts)
-	t.Denials += other.Denials
-	t.failed(other.Last)
-	for i, n := range other.Times.Counts {
-		t.Times.add(other.Times.First+i, n)
-	}
-}
-
-// histogram counts durations in four bins to each doubling, so a percentile is within an eighth of the truth.
-type histogram struct {
-	First  int     `json:"first"`
-	Counts []int64 `json:"counts"`
-}
+// Histogram counts durations in four bins to each doubling, so a percentile is within an eighth
+// of the truth. The last bin begins at nearly five hours.
+type Histogram [129]int64
 
 func binOf(micros int64) int {
 	n := uint64(max(micros, 4))
 	shift := bits.Len64(n) - 3
-	return shift*4 + int(n>>shift&3)
+	return min(shift*4+int(n>>shift&3), len(Histogram{})-1)
 }
 
-func middleOf(bin int) float64 { return math.Ldexp(4.5+float64(bin%4), bin/4) }
-
-func (h *histogram) add(bin int, n int64) {
-	if len(h.Counts) == 0 {
-		h.First = bin
+// Below counts the durations under a bound, which must be a power of two in microseconds.
+func (h *Histogram) Below(micros int64) (n int64) {
+	for _, count := range h[:binOf(micros)] {
+		n += count
 	}
-	if bin < h.First {
-		h.First, h.Counts = bin, slices.Insert(h.Counts, 0, make([]int64, h.First-bin)...)
-	}
-	for bin >= h.First+len(h.Counts) {
-		h.Counts = append(h.Counts, 0)
-	}
-	h.Counts[bin-h.First] += n
+	return n
 }
+
+// Total counts them all.
+func (h *Histogram) Total() int64 { return h.Below(math.MaxInt64) + h[len(h)-1] }
 
 // millis returns the duration that a share of the calls stayed within.
-func (h *histogram) millis(share float64) float64 {
-	var total, seen int64
-	for _, n := range h.Counts {
-		total += n
-	}
-	for i, n := range h.Counts {
-		if seen += n; float64(seen) >= share*float64(total) {
-			return math.Round(middleOf(h.First+i)) / 1000
+func (h *Histogram) millis(share float64) float64 {
+	var seen int64
+	enough := share * float64(h.Total())
+	for bin, n := range h {
+		if seen += n; n > 0 && float64(seen) >= enough {
+			return math.Round(math.Ldexp(4.5+float64(bin%4), bin/4)) / 1000
 		}
 	}
 	return 0

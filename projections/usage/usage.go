@@ -1,4 +1,4 @@
-// Package usage counts each server's calls over the last 24 hours, by when they happened.
+// Package usage counts each server's calls over the last 24 hours, by when they happened, and over all time.
 //
 // A row holds all of one server's tools for one span of time. There are rows of three lengths,
 // so that any 24 hours are at most 39 of them, however many calls there were.
@@ -6,13 +6,13 @@ package usage
 
 import (
 	"database/sql"
+	"math"
 	"time"
 
 	"github.com/segmentio/encoding/json"
 
 	"github.com/toolcrib/toolcrib/domain/calls"
 	"github.com/toolcrib/toolcrib/domain/event"
-	"github.com/toolcrib/toolcrib/projections/rows"
 )
 
 // Window is how far back usage looks, to the minute.
@@ -21,12 +21,17 @@ const Window = 24 * time.Hour
 const (
 	hour          = 60
 	windowMinutes = int64(Window / time.Minute)
+	// ever is both the span and the start of the row for all time.
+	ever = math.MaxInt64
 )
 
 // spans are the lengths of rows in minutes. Each divides the next.
 var spans = [...]int64{1, 10, hour}
 
 func minuteOf(t time.Time) int64 { return t.Unix() / 60 }
+
+// reach is the first minute that is kept once the log has a call of this time.
+func reach(t time.Time) int64 { return (minuteOf(t)/hour-1)*hour - windowMinutes }
 
 // Projection feeds the read model.
 type Projection struct{}
@@ -35,109 +40,146 @@ type Projection struct{}
 func (Projection) Schema() string {
 	return `
 CREATE TABLE usage (
-	tenant TEXT, span INTEGER, server TEXT, start INTEGER, calls INTEGER, failures INTEGER, tools TEXT,
+	tenant TEXT, span INTEGER, server TEXT, start INTEGER, calls INTEGER, failures INTEGER, tallies BLOB,
 	PRIMARY KEY (tenant, span, server, start));
 CREATE INDEX usage_by_age ON usage (tenant, start, span, server, calls, failures);`
 }
 
-type rowKey struct {
-	tenant, server string
-	span, start    int64
-}
-
-// batch holds the rows that one Apply has touched.
-type batch struct {
-	tx     *sql.Tx
-	rows   map[rowKey]tallies
-	pruned map[string]int64 // for each tenant, the hour last pruned at
-
-	// Neighbouring calls mostly share their server and minute, and so their rows.
-	key    rowKey
-	latest [len(spans)]tallies
-}
-
 // Apply takes in the next commits.
-func (Projection) Apply(tx *sql.Tx, commits []*event.Commit) error {
-	b := batch{tx: tx, rows: map[rowKey]tallies{}, pruned: map[string]int64{}}
-	var call calls.Call
+func (p Projection) Apply(tx *sql.Tx, commits []*event.Commit) error {
+	return p.ApplyEarly(tx, commits, func(string, string) (time.Time, error) { return time.Time{}, nil })
+}
+
+// ApplyEarly does the same, but writes no row that the tenant's newest calls will make too old to keep.
+func (Projection) ApplyEarly(tx *sql.Tx, commits []*event.Commit, newest func(tenant, kind string) (time.Time, error)) error {
+	batches := map[string]*batch{}
 	for _, c := range commits {
 		if kind, _ := c.Subject(); kind != calls.Kind {
 			continue
 		}
-		now := minuteOf(c.Time)
-		if err := b.prune(c.Tenant, now/hour); err != nil {
-			return err
-		}
-		for r := range c.Records() {
-			call = calls.Call{}
-			if _, err := json.Parse(r.Data, &call, json.DontCopyString|json.DontMatchCaseInsensitiveStructFields); err != nil {
+		b := batches[c.Tenant]
+		if b == nil {
+			last, err := newest(c.Tenant, calls.Kind)
+			if err != nil {
 				return err
 			}
-			if call.At.After(c.Time) { // the runner's clock is ahead
-				call.At = c.Time
-			}
-			if minute := minuteOf(call.At); minute >= now-windowMinutes {
-				if err := b.add(rowKey{c.Tenant, call.Server, 1, minute}, &call); err != nil {
-					return err
-				}
-			}
+			b = &batch{tx: tx, tenant: c.Tenant, floor: reach(last), servers: map[string]*server{}}
+			batches[c.Tenant] = b
+		}
+		if err := b.take(c); err != nil {
+			return err
 		}
 	}
-	return b.flush()
-}
-
-func (b *batch) add(key rowKey, call *calls.Call) (err error) {
-	if key != b.key {
-		b.key = key
-		for i, span := range spans {
-			key.span, key.start = span, b.key.start/span*span
-			if b.rows[key] == nil {
-				t := tallies{}
-				err = b.tx.QueryRow(`SELECT coalesce((SELECT tools FROM usage WHERE tenant = ? AND span = ? AND server = ? AND start = ?), '{}')`,
-					key.tenant, key.span, key.server, key.start).Scan(rows.JSON(&t))
-				if err != nil {
-					return err
-				}
-				b.rows[key] = t
-			}
-			b.latest[i] = b.rows[key]
-		}
-	}
-	name := call.Name()
-	for _, t := range b.latest {
-		t.of(name).add(call)
-	}
-	return nil
-}
-
-// prune drops the rows that no window reaches any more. It goes by the log's time, not the clock's.
-func (b *batch) prune(tenant string, thisHour int64) error {
-	if b.pruned[tenant] == thisHour {
-		return nil
-	}
-	if _, again := b.pruned[tenant]; again {
+	for _, b := range batches {
 		if err := b.flush(); err != nil {
 			return err
 		}
 	}
-	b.pruned[tenant] = thisHour
-	_, err := b.tx.Exec(`DELETE FROM usage WHERE tenant = ? AND start < ?`, tenant, (thisHour-1)*hour-windowMinutes)
+	return nil
+}
+
+// batch holds one tenant's calls, sorted into the rows that they count in.
+type batch struct {
+	tx      *sql.Tx
+	tenant  string
+	floor   int64 // earlier minutes get no rows
+	pruned  int64 // the minute before which rows were last dropped
+	servers map[string]*server
+}
+
+type rowKey struct{ span, start int64 }
+
+type server struct {
+	calls []*calls.Call
+	rows  map[rowKey]*[]*calls.Call
+	// Neighbouring calls mostly share their minute, and so their rows.
+	minute int64
+	latest [len(spans)]*[]*calls.Call
+}
+
+func (b *batch) take(c *event.Commit) error {
+	if err := b.prune(reach(c.Time)); err != nil {
+		return err
+	}
+	oldest, made := max(b.floor, minuteOf(c.Time)-windowMinutes), make([]calls.Call, 0, c.Count)
+	for r := range c.Records() {
+		made = append(made, calls.Call{})
+		call := &made[len(made)-1]
+		if _, err := json.Parse(r.Data, call, json.DontCopyString|json.DontMatchCaseInsensitiveStructFields); err != nil {
+			return err
+		}
+		if call.At.After(c.Time) { // the runner's clock is ahead
+			call.At = c.Time
+		}
+		s := b.servers[call.Server]
+		if s == nil {
+			s = &server{rows: map[rowKey]*[]*calls.Call{}}
+			b.servers[call.Server] = s
+		}
+		s.calls = append(s.calls, call)
+		if minute := minuteOf(call.At); minute >= oldest {
+			s.file(call, minute)
+		}
+	}
+	return nil
+}
+
+func (s *server) file(call *calls.Call, minute int64) {
+	for i, span := range spans {
+		if key := (rowKey{span, minute / span * span}); minute != s.minute || s.latest[i] == nil {
+			if s.rows[key] == nil {
+				s.rows[key] = new([]*calls.Call)
+			}
+			s.latest[i] = s.rows[key]
+		}
+		*s.latest[i] = append(*s.latest[i], call)
+	}
+	s.minute = minute
+}
+
+// prune drops the rows that no window reaches any more. It goes by the log's time, not the clock's.
+func (b *batch) prune(before int64) error {
+	if before == b.pruned || before < b.floor {
+		return nil
+	}
+	if err := b.flush(); err != nil {
+		return err
+	}
+	b.pruned = before
+	_, err := b.tx.Exec(`DELETE FROM usage WHERE tenant = ? AND start < ?`, b.tenant, before)
 	return err
 }
 
 func (b *batch) flush() error {
-	for key, t := range b.rows {
-		var sum Counts
-		for _, tool := range t {
-			sum.add(tool.Counts)
-		}
-		_, err := b.tx.Exec(`REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?)`,
-			key.tenant, key.span, key.server, key.start, sum.Calls, sum.Failures, rows.JSON(&t))
-		if err != nil {
-			return err
+	var t tallies
+	var stored []byte
+	for name, s := range b.servers {
+		s.rows[rowKey{ever, ever}] = &s.calls
+		for key, made := range s.rows {
+			t.reset()
+			err := b.tx.QueryRow(`SELECT (SELECT tallies FROM usage WHERE tenant = ? AND span = ? AND server = ? AND start = ?)`,
+				b.tenant, key.span, name, key.start).Scan(&stored)
+			if err == nil {
+				err = t.absorb(stored)
+			}
+			if err != nil {
+				return err
+			}
+			for _, call := range *made {
+				t.of(call.Name()).add(call)
+			}
+			var sum Counts
+			for i := range t.all {
+				sum.add(t.all[i].counts())
+			}
+			_, err = b.tx.Exec(`INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+				SET calls = excluded.calls, failures = excluded.failures, tallies = excluded.tallies`,
+				b.tenant, key.span, name, key.start, sum.Calls, sum.Failures, t.appendTo(stored[:0]))
+			if err != nil {
+				return err
+			}
 		}
 	}
-	clear(b.rows)
-	b.key = rowKey{}
+	clear(b.servers)
 	return nil
 }
