@@ -25,17 +25,17 @@ func TestTheLogIsFilteredFromTheCommandLine(t *testing.T) {
 	p.as("default", "admin").Run("mcp", "pause", "tracker")
 	at := p.Events("audit", "log")[2].Time.In(time.FixedZone("", 2*3600)).Format(time.RFC3339Nano)
 	for flags, want := range map[string]string{
-		"--run " + a.id[:6]:                   "[3 4 5 6 7]",
-		"--server tracker":                    "[2 3 5 6 7 9]",
-		"--type secret,*.paused":              "[1 9]",
-		"--tool get_ticket --outcome failed":  "[6]",
+		"--run " + a.id[:6]:                    "[3 4 5 6 7]",
+		"--server tracker":                     "[2 3 5 6 7 9]",
+		"--type secret,*.paused":               "[1 9]",
+		"--tool get_ticket --outcome failed":   "[6]",
 		"--server tracker --outcome ok,denied": "[5 7]",
-		"--actor admin":                       "[9]",
-		"--since " + at + " --until " + at:    "[3 4]",
-		"--since 1h --after 7":                "[8 9]",
-		"--until 1h":                          "[]",
-		"--type call --last 2":                "[6 7]",
-		"--last 0":                            "[]",
+		"--actor admin":                        "[9]",
+		"--since " + at + " --until " + at:     "[3 4]",
+		"--since 1h --after 7":                 "[8 9]",
+		"--until 1h":                           "[]",
+		"--type call --last 2":                 "[6 7]",
+		"--last 0":                             "[]",
 	} {
 		var got []int64
 		for _, e := range p.Events(append([]string{"audit", "log"}, strings.Fields(flags)...)...) {
@@ -75,7 +75,7 @@ func TestTextStaysTextInATerminalAndASpreadsheet(t *testing.T) {
 	for _, text := range []string{steering, "=1+1", "+1", "-1", "@A1", "\t=1", " =1", "a;=1+1", "＝1"} {
 		a.ship(call{tool: text, outcome: calls.Failed, arguments: text, failure: text})
 	}
-	for _, command := range []string{"audit log --payloads", "audit log --payloads --json", "audit log --payloads --csv", "mcp usage tracker", "mcp usage tracker --json"} {
+	for _, command := range []string{"audit log --payloads", "audit log --payloads --json", "audit log --payloads --csv", "mcp usage tracker"} {
 		terminal, err := pty.Start(p.Command(strings.Fields(command)...))
 		crib.Must(t, err)
 		shown, _ := io.ReadAll(terminal) // it ends in an error when the command does

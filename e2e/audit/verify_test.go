@@ -111,7 +111,7 @@ func TestACheckpointOutlastsGrowthReplayRotationAndRestore(t *testing.T) {
 	p.Run("replay")
 	verify(p.Crib, "a replay")
 	p.stop()
-	p.Run("key", "rotate")
+	p.Run("rotate-key")
 	verify(p.Crib, "a rotation")
 
 	p.Run("backup", "backup")

@@ -73,7 +73,11 @@ func decoded(visit func(*queries.Event) error) func(line []byte) error {
 // eventPrinter prints events to out, as JSON Lines or in words. Lead gives what goes before the words.
 func (a *app) eventPrinter(out io.Writer, lead func(*queries.Event) string) func(line []byte) error {
 	if a.json {
+		terminal := isTerminal(a.stdout) // anywhere else, a line keeps the bytes that the audit tree hashes
 		return func(line []byte) error {
+			if terminal {
+				line = narrate.VisibleJSON(line)
+			}
 			_, err := out.Write(line)
 			return err
 		}

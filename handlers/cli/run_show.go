@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolcrib/toolcrib/domain/registry"
+	"github.com/toolcrib/toolcrib/domain/run"
 	"github.com/toolcrib/toolcrib/handlers/narrate"
 	"github.com/toolcrib/toolcrib/handlers/queries"
 	"github.com/toolcrib/toolcrib/projections/runs"
@@ -65,7 +68,7 @@ func (a *app) showRun(ctx context.Context, id string) error {
 	}
 	rows := [][]string{
 		{"run", r.ID}, {"state", string(r.State)}, {"reason", r.Reason}, {"agent", agentOf(r.Summary)}, {"role", r.Spec.Agent.Role},
-		{"kind", string(r.Kind)}, {"pool", string(r.Pool)}, {"repo", strings.TrimSpace(r.Spec.Repo + " " + r.Spec.Ref)},
+		{"model", r.Spec.Agent.Model}, {"kind", string(r.Kind)}, {"pool", string(r.Pool)}, {"repo", strings.TrimSpace(r.Spec.Repo + " " + r.Spec.Ref)},
 		{"prompt", shorten(r.Prompt, 100)}, {"dispatched", when(r.Dispatched)}, {"took", took(r.Dispatched, r.Ended)},
 	}
 	if r.Spec.Untrusted {
@@ -77,6 +80,9 @@ func (a *app) showRun(ctx context.Context, id string) error {
 			line += ", without the sandbox"
 		}
 		rows = append(rows, []string{"attempt", strings.TrimSuffix(line+", "+try.Reason, ", ")})
+		if own := secretsFor(&try, ""); own != "" {
+			rows = append(rows, []string{"", "the agent's own secrets: " + own})
+		}
 		for _, warning := range try.Warnings {
 			rows = append(rows, []string{"warning", warning})
 		}
@@ -84,19 +90,42 @@ func (a *app) showRun(ctx context.Context, id string) error {
 	if err := a.fields(rows); err != nil {
 		return err
 	}
-	for _, s := range r.Servers {
-		a.printf("")
-		a.printf("server %s (revision %d, scope: %s)", s.Name, s.Registration.Revision, s.Registration.Scope())
-		err := a.fields([][]string{
-			{"  target", s.Registration.Target()}, {"  allow", strings.Join(s.Registration.Allow, ",")}, {"  secrets", narrate.Secrets(s.Secrets)},
-			{"  tools", strings.TrimSuffix(fmt.Sprintf("%d: %s", s.Tools, strings.Join(s.ToolNames, ", ")), ": ")}, {"  reason", s.Reason},
-		})
-		if err != nil {
+	for i := range r.Servers {
+		if err := a.showRunServer(&r.Servers[i], r.Attempts); err != nil {
 			return err
 		}
-		a.printStderrTail(s.Stderr)
 	}
 	return nil
+}
+
+func secretsFor(try *run.Attempt, server string) string {
+	return narrate.Secrets(slices.DeleteFunc(slices.Clone(try.Secrets), func(use run.SecretUse) bool { return use.Server != server }))
+}
+
+// showRunServer prints a registration as it was at dispatch, and what each attempt got of it.
+func (a *app) showRunServer(s *queries.RunServer, attempts []run.Attempt) error {
+	a.printf("")
+	a.printf("server %s (revision %d, scope: %s)", s.Name, s.Registration.Revision, s.Registration.Scope())
+	rows := slices.DeleteFunc(serverFields(&registry.Registration{Server: s.Registration}), func(row []string) bool {
+		return row[0] == "name" || row[0] == "scope" || row[0] == "revision" || row[1] == "no"
+	})
+	for _, try := range attempts {
+		if len(attempts) > 1 {
+			rows = append(rows, []string{"attempt", try.ID})
+		}
+		got := run.ServerOutcome{Reason: "not started"}
+		if i := slices.IndexFunc(try.Servers, func(o run.ServerOutcome) bool { return o.Name == s.Name }); i >= 0 {
+			got = try.Servers[i]
+		}
+		tools := strings.TrimSuffix(fmt.Sprintf("%d: %s", got.Tools, strings.Join(got.ToolNames, ", ")), ": ")
+		rows = append(rows, []string{"secrets", secretsFor(&try, s.Name)}, []string{"tools", tools}, []string{"reason", got.Reason})
+	}
+	for _, row := range rows {
+		row[0] = "  " + row[0]
+	}
+	err := a.fields(rows)
+	a.printStderrTail(s.Stderr)
+	return err
 }
 
 func newRunDiffCommand(a *app) *cobra.Command {
