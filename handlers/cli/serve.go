@@ -44,6 +44,7 @@ a master key and an admin token there, unless TOOLCRIB_MASTER_KEY and TOOLCRIB_A
 	}
 	flags, runnerFlags := cmd.Flags(), addRunnerFlags(cmd)
 	s.listen.add(flags)
+	addLogFlags(flags, &s.node.Backend)
 	flags.StringVar(&s.node.PublicURL, "public-url", "", "the `URL` at which browsers reach the panel, if a proxy stands in front")
 	flags.BoolVar(&noRunner, "no-runner", false, "carry out no runs on this machine")
 	flags.DurationVar(&s.node.Lease, "lease", commands.DefaultLease, "how long a runner may stay silent before it loses its attempt")
@@ -119,27 +120,31 @@ func (s *serving) run(ctx context.Context) (err error) {
 	}
 	defer site.close()
 	s.node.Version = version()
-	n, err := node.Open(ctx, s.node)
-	if err != nil {
-		return err
-	}
-	defer func() { err = cmp.Or(err, n.Close()) }()
-
+	var front gate
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return site.serve(n.Handler, s.node.Logger) })
-	group.Go(func() error {
+	group.Go(func() error { return site.serve(&front, s.node.Logger) })
+	group.Go(func() (err error) {
 		defer site.close()
-		defer n.Drain()
+		n, err := node.Open(ctx, s.node)
+		if err != nil {
+			return err
+		}
+		defer func() {
+			n.Drain()
+			site.close()
+			err = cmp.Or(err, n.Close())
+		}()
+		if err := n.Log.Sync(ctx); err != nil && ctx.Err() == nil {
+			return err
+		}
+		front.node.Store(n)
 		return s.work(ctx, n, lock, site)
 	})
 	return group.Wait()
 }
 
-// work announces the node once it has caught up, and returns when ctx has ended and the runner has drained.
+// work announces the node, and returns when ctx has ended and the runner has drained.
 func (s *serving) work(ctx context.Context, n *node.Node, lock *home.Lock, site *site) error {
-	if err := n.Log.Sync(ctx); err != nil && ctx.Err() == nil {
-		return err
-	}
 	if err := lock.Announce(site.local); err != nil {
 		return err
 	}

@@ -38,6 +38,8 @@ type Config struct {
 	Builtin map[string]access.Caller
 	// Heartbeats reaches every node of a cluster. Without it they stay in this process.
 	Heartbeats PubSub
+	// Topics is nil without Kafka.
+	Topics Topics
 	// Allowed holds the private addresses that every tenant may reach.
 	Allowed egress.Allowed
 
@@ -77,14 +79,11 @@ func Start(config Config) (*Handlers, error) {
 		stop()
 		return nil, err
 	}
-	if h.Heartbeats == nil {
-		h.Heartbeats = h.topic.channel
+	if h.Heartbeats != nil {
+		if err := h.joinNodes(ctx); err != nil {
+			return nil, errors.Join(err, h.Close())
+		}
 	}
-	beats, err := h.Heartbeats.Subscribe(ctx, heartbeatTopic)
-	if err != nil {
-		return nil, errors.Join(err, h.Close())
-	}
-	h.reactors.Go(func() { h.hear(beats) })
 	for _, react := range reactors {
 		h.reactors.Go(func() { react(h, ctx) })
 	}

@@ -33,14 +33,14 @@ func (h *Handlers) watchLeases(ctx context.Context) {
 			live, err := runs.Live(h.Log.Views)
 			return len(live) > 0, err
 		}, eventlog.Topic{Stream: run.StreamKind})
-		began := time.Now()
+		began, heard := time.Now(), h.presence.shout()
 		if !pause(ctx, interval) {
 			return
 		}
 		if err == nil {
 			err = h.Log.Sync(ctx)
 		}
-		if away := time.Since(began) > 2*interval; err != nil || away {
+		if away := time.Since(began) > 2*interval; err != nil || away || !heard() {
 			h.presence.count(nil)
 		} else if err := h.CheckLeases(ctx); err != nil && ctx.Err() == nil {
 			h.Logger.Warn().Err(err).Msg("leases could not be checked")

@@ -28,6 +28,8 @@ type heartbeat struct {
 	Tenant  string `json:"tenant"` // empty for a managed runner
 	Attempt string `json:"attempt,omitempty"`
 	Runner  Runner `json:"runner,omitzero"`
+	// Echo is set instead when a node asks whether the topic brings it what is sent.
+	Echo string `json:"echo,omitempty"`
 }
 
 // Runner is one that has lately asked for work.
@@ -46,6 +48,9 @@ type presence struct {
 	mu      sync.Mutex
 	silence map[runs.Place]int // for each live attempt, the checks since it was heard
 	runners map[heartbeat]time.Time
+	echo    string // the one that this node is waiting for
+
+	unsent chan heartbeat // nil without other nodes
 }
 
 // Heartbeat renews an attempt's lease. It returns as soon as the orders differ from those
@@ -84,22 +89,84 @@ func ordersTopics(s *runs.Snapshot) []eventlog.Topic {
 	return topics
 }
 
-// announce tells every node. One that is lost is made up for by the next.
+// announce tells every node, without waiting. One that is lost is made up for by the next.
 func (h *Handlers) announce(beat heartbeat) {
 	h.note(beat)
-	payload, err := json.Marshal(beat)
-	if err == nil {
-		err = h.Heartbeats.Publish(heartbeatTopic, message.NewMessage(watermill.NewUUID(), payload))
+	h.presence.send(beat)
+}
+
+func (p *presence) send(beat heartbeat) {
+	select {
+	case p.unsent <- beat:
+	default:
 	}
+}
+
+// joinNodes starts to exchange heartbeats with the other nodes.
+func (h *Handlers) joinNodes(ctx context.Context) error {
+	beats, err := h.Heartbeats.Subscribe(ctx, heartbeatTopic)
 	if err != nil {
-		h.Logger.Warn().Err(err).Msg("a heartbeat did not reach the other nodes")
+		return err
+	}
+	h.presence.unsent = make(chan heartbeat, 1<<14)
+	h.reactors.Go(func() { h.hear(beats) })
+	h.reactors.Go(func() { h.tell(ctx) })
+	return nil
+}
+
+// tell publishes heartbeats, many to a message. The pause keeps a busy fleet to a few messages a lease.
+func (h *Handlers) tell(ctx context.Context) {
+	for alive := true; alive; alive = pause(ctx, h.Lease/100) {
+		var beats []heartbeat
+		select {
+		case beat := <-h.presence.unsent:
+			beats = append(beats, beat)
+		case <-ctx.Done():
+			return
+		}
+		for range len(h.presence.unsent) {
+			beats = append(beats, <-h.presence.unsent)
+		}
+		if err := h.publish(beats); err != nil && ctx.Err() == nil {
+			h.Logger.Warn().Err(err).Msg("heartbeats did not reach the other nodes")
+		}
+	}
+}
+
+func (h *Handlers) publish(beats []heartbeat) error {
+	var messages []*message.Message
+	for some := range slices.Chunk(beats, 200) {
+		payload, err := json.Marshal(some)
+		if err != nil {
+			return err
+		}
+		messages = append(messages, message.NewMessage(watermill.NewUUID(), payload))
+	}
+	return h.Heartbeats.Publish(heartbeatTopic, messages...)
+}
+
+// shout sends an echo, and returns a way to ask whether it has come back. A node that does not
+// hear itself may not hear the others, and so cannot tell who is silent.
+func (p *presence) shout() (heard func() bool) {
+	if p.unsent == nil {
+		return func() bool { return true }
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.echo = watermill.NewUUID()
+	p.send(heartbeat{Echo: p.echo})
+	return func() bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return p.echo == ""
 	}
 }
 
 func (h *Handlers) hear(beats <-chan *message.Message) {
 	for m := range beats {
-		var beat heartbeat
-		if json.Unmarshal(m.Payload, &beat) == nil {
+		var some []heartbeat
+		_ = json.Unmarshal(m.Payload, &some) // what no node wrote says nothing
+		for _, beat := range some {
 			h.note(beat)
 		}
 		m.Ack()
@@ -110,6 +177,12 @@ func (h *Handlers) note(beat heartbeat) {
 	p, now := &h.presence, h.Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if beat.Echo != "" {
+		if beat.Echo == p.echo {
+			p.echo = ""
+		}
+		return
+	}
 	if beat.Attempt != "" {
 		delete(p.silence, runs.Place{Tenant: beat.Tenant, ID: beat.Attempt})
 		return

@@ -1,4 +1,4 @@
-// Package logtest is the contract that every back end of the log must meet.
+// Package logtest is the contract that every back end of the log and the locker must meet.
 package logtest
 
 import (
@@ -15,10 +15,11 @@ import (
 
 	"github.com/toolcrib/toolcrib/domain/event"
 	"github.com/toolcrib/toolcrib/infra/eventlog"
+	"github.com/toolcrib/toolcrib/infra/locker"
 )
 
-// Join connects a node's store to one log.
-type Join func(t *testing.T, store *eventlog.Store) eventlog.Backend
+// Join connects a node's store to one log and its locker. Dir is the node's disk.
+type Join func(t *testing.T, store *eventlog.Store, dir string) (eventlog.Backend, locker.Shelf)
 
 // Suite describes a back end.
 type Suite struct {
@@ -31,6 +32,7 @@ type Suite struct {
 type node struct {
 	eventlog.Backend
 	store *eventlog.Store
+	shelf locker.Shelf
 	close func()
 }
 
@@ -38,8 +40,9 @@ func start(t *testing.T, join Join, dir string) node {
 	t.Helper()
 	store, err := eventlog.OpenStore(filepath.Join(dir, "log.db"))
 	must(t, err)
-	n := node{Backend: join(t, store), store: store}
-	n.close = sync.OnceFunc(func() { must(t, errors.Join(n.Close(), store.Close())) })
+	n := node{store: store}
+	n.Backend, n.shelf = join(t, store, dir)
+	n.close = sync.OnceFunc(func() { must(t, errors.Join(n.Close(), n.shelf.Close(), store.Close())) })
 	t.Cleanup(n.close)
 	must(t, n.Sync(t.Context()))
 	return n
@@ -99,6 +102,10 @@ func (s Suite) Run(t *testing.T) {
 		"the largest commit fits":                       largest,
 		"one of many racers wins":                       s.race,
 		"commits outlive the node":                      s.restart,
+		"a node reads what another has acknowledged":    s.readYourWrites,
+		"items are put, replaced, listed and deleted":   items,
+		"a node finds what another has put":             s.sharedItems,
+		"large values outlive the node, unless erased":  s.values,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, s.NewLog(t)) })
 	}
@@ -143,11 +150,27 @@ func largest(t *testing.T, join Join) {
 	n.holds(t, "a", n.accepts(t, c, 1))
 }
 
-func (s Suite) race(t *testing.T, join Join) {
+// nodes starts two if the back end allows it.
+func (s Suite) nodes(t *testing.T, join Join) []node {
+	t.Helper()
 	nodes := []node{start(t, join, t.TempDir())}
 	if s.Shared {
 		nodes = append(nodes, start(t, join, t.TempDir()))
 	}
+	return nodes
+}
+
+func (s Suite) readYourWrites(t *testing.T, join Join) {
+	nodes := s.nodes(t, join)
+	var all []*event.Commit
+	for i := range 20 {
+		all = append(all, nodes[i%len(nodes)].accepts(t, Commit("a", "run/1", fmt.Sprint(i), int64(i), 1), int64(i+1)))
+		nodes[(i+1)%len(nodes)].holds(t, "a", all...)
+	}
+}
+
+func (s Suite) race(t *testing.T, join Join) {
+	nodes := s.nodes(t, join)
 	var winner atomic.Pointer[event.Commit]
 	var racers sync.WaitGroup
 	for i := range 100 {

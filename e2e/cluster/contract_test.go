@@ -1,0 +1,66 @@
+package cluster
+
+import (
+	"context"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/pubsub/tests"
+
+	"github.com/toolcrib/toolcrib/e2e/broker"
+	"github.com/toolcrib/toolcrib/e2e/crib"
+	"github.com/toolcrib/toolcrib/infra/eventlog"
+	"github.com/toolcrib/toolcrib/infra/eventlog/kafkalog"
+	"github.com/toolcrib/toolcrib/infra/eventlog/logtest"
+	"github.com/toolcrib/toolcrib/infra/kafka"
+	"github.com/toolcrib/toolcrib/infra/locker"
+	"github.com/toolcrib/toolcrib/infra/topics"
+)
+
+func init() {
+	onOneBroker["contract"] = kafkaMeetsTheContract
+	onOneBroker["watermill"] = topicsPassWatermillsTests
+}
+
+func parse(t testing.TB, url string) *kafka.Address {
+	t.Helper()
+	address, err := kafka.Parse(url)
+	crib.Must(t, err)
+	return address
+}
+
+func unlock(ctx context.Context, shelf locker.Shelf) (*locker.Locker, error) {
+	return locker.Open(ctx, shelf, logtest.MasterKey)
+}
+
+func joinKafka(t *testing.T, address *kafka.Address, store *eventlog.Store, dir string) (*kafkalog.Log, error) {
+	return kafkalog.Open(t.Context(), kafkalog.Config{
+		Address: address, Store: store, IndexPath: filepath.Join(dir, "index.db"), MasterKey: logtest.MasterKey, Unlock: unlock,
+	})
+}
+
+func kafkaMeetsTheContract(t *testing.T, cluster *broker.Cluster) {
+	logtest.Suite{Remote: true, Shared: true, NewLog: func(t *testing.T) logtest.Join {
+		address := parse(t, cluster.URL())
+		return func(t *testing.T, store *eventlog.Store, dir string) (eventlog.Backend, locker.Shelf) {
+			log, err := joinKafka(t, address, store, dir)
+			crib.Must(t, err)
+			return log, log.Shelf
+		}
+	}}.Run(t)
+}
+
+func topicsPassWatermillsTests(t *testing.T, cluster *broker.Cluster) {
+	address := parse(t, cluster.URL())
+	inGroup := func(t *testing.T, group string) (message.Publisher, message.Subscriber) {
+		config := topics.Config{Address: address, Group: group, Partitions: 1, Retention: time.Hour}
+		publisher, subscriber := topics.Open(config), topics.Open(config)
+		t.Cleanup(func() { _, _ = publisher.Close(), subscriber.Close() })
+		return publisher, subscriber
+	}
+	tests.TestPubSub(t,
+		tests.Features{ConsumerGroups: true, GuaranteedOrder: true, GuaranteedOrderWithSingleSubscriber: true, Persistent: true, ForceShort: true},
+		func(t *testing.T) (message.Publisher, message.Subscriber) { return inGroup(t, "all") }, inGroup)
+}

@@ -1,0 +1,149 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/protocol/fetch"
+)
+
+// ErrNoRecord means that a partition has no record at an offset.
+var ErrNoRecord = errors.New("there is no record at that offset")
+
+// At returns one record, or ErrNoRecord.
+func (t *Topic) At(ctx context.Context, partition int, offset int64) (Record, error) {
+	var records []Record
+	err := retry(ctx, func(ctx context.Context) (err error) {
+		records, _, err = t.fetch(ctx, partition, offset, 1, 0)
+		return err
+	})
+	if errors.Is(err, kafkago.OffsetOutOfRange) || err == nil && (len(records) == 0 || records[0].Offset != offset) {
+		return Record{}, ErrNoRecord
+	}
+	if err != nil {
+		return Record{}, t.failure(err)
+	}
+	return records[0], nil
+}
+
+// Ends returns, for each of the first partitions, the offset after its last record.
+func (t *Topic) Ends(ctx context.Context, partitions int) (ends []int64, err error) {
+	err = retry(ctx, func(ctx context.Context) error {
+		ends, err = t.ends(ctx, partitions)
+		return err
+	})
+	return ends, t.failure(err)
+}
+
+func (t *Topic) ends(ctx context.Context, partitions int) ([]int64, error) {
+	asked := make([]kafkago.OffsetRequest, partitions)
+	for p := range asked {
+		asked[p] = kafkago.LastOffsetOf(p)
+	}
+	found, err := t.offsets(ctx, asked...)
+	ends := make([]int64, partitions)
+	for _, p := range found {
+		ends[p.Partition] = p.LastOffset
+	}
+	return ends, err
+}
+
+func (t *Topic) offsets(ctx context.Context, asked ...kafkago.OffsetRequest) ([]kafkago.PartitionOffsets, error) {
+	reply, err := t.client.ListOffsets(ctx, &kafkago.ListOffsetsRequest{Topics: map[string][]kafkago.OffsetRequest{t.Name: asked}})
+	if err != nil {
+		return nil, err
+	}
+	for _, p := range reply.Topics[t.Name] {
+		err = cmp.Or(err, p.Error)
+	}
+	return reply.Topics[t.Name], err
+}
+
+// fetch returns the records from an offset on, and the offset to go on from. The first batch
+// comes whole, whatever the limit. Wait is how long the broker may hold out for one.
+func (t *Topic) fetch(ctx context.Context, partition int, offset int64, limit int32, wait time.Duration) ([]Record, int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, wait+requestTimeout)
+	defer cancel()
+	message, err := t.RoundTrip(ctx, t.client.Addr, &fetch.Request{
+		ReplicaID: -1, SessionEpoch: -1, IsolationLevel: int8(kafkago.ReadCommitted),
+		MaxWaitTime: int32(wait.Milliseconds()), MinBytes: 1, MaxBytes: limit,
+		Topics: []fetch.RequestTopic{{Topic: t.Name, Partitions: []fetch.RequestPartition{{
+			Partition: int32(partition), FetchOffset: offset, PartitionMaxBytes: limit, CurrentLeaderEpoch: -1, LogStartOffset: -1,
+		}}}},
+	})
+	if err != nil {
+		return nil, offset, err
+	}
+	reply := message.(*fetch.Response)
+	if reply.ErrorCode != 0 {
+		return nil, offset, kafkago.Error(reply.ErrorCode)
+	}
+	if len(reply.Topics) == 0 || len(reply.Topics[0].Partitions) == 0 {
+		return nil, offset, nil // a broker that throttles us answers so
+	}
+	found := &reply.Topics[0].Partitions[0]
+	if found.ErrorCode != 0 {
+		return nil, offset, kafkago.Error(found.ErrorCode)
+	}
+	return unpack(found, offset)
+}
+
+// unpack leaves out what an aborted transaction wrote, which kafka-go would deliver.
+func unpack(found *fetch.ResponsePartition, from int64) (records []Record, next int64, err error) {
+	stream, ok := found.RecordSet.Records.(*protocol.RecordStream)
+	if !ok {
+		return nil, from, nil
+	}
+	// Compaction may have taken the rest of the first batch, and the broker would send it for ever.
+	next = from + 1
+	aborted := found.AbortedTransactions
+	for _, batch := range stream.Records {
+		wanted := true
+		switch b := batch.(type) {
+		case *protocol.ControlBatch:
+			wanted, aborted = false, slices.DeleteFunc(aborted, covers(b.ProducerID, b.BaseOffset))
+		case *protocol.RecordBatch:
+			wanted = !slices.ContainsFunc(aborted, covers(b.ProducerID, b.BaseOffset))
+		}
+		for {
+			r, err := readRecord(batch)
+			if errors.Is(err, io.EOF) {
+				break
+			}
+			if err != nil {
+				return nil, from, err
+			}
+			if next = max(next, r.Offset+1); wanted && r.Offset >= from {
+				records = append(records, r)
+			}
+		}
+	}
+	return records, next, nil
+}
+
+func covers(producer, offset int64) func(fetch.ResponseTransaction) bool {
+	return func(t fetch.ResponseTransaction) bool { return t.ProducerID == producer && t.FirstOffset <= offset }
+}
+
+func readRecord(batch protocol.RecordReader) (Record, error) {
+	r, err := batch.ReadRecord()
+	if err != nil {
+		return Record{}, err
+	}
+	key, badKey := readAll(r.Key)
+	value, badValue := readAll(r.Value)
+	return Record{Offset: r.Offset, Key: key, Value: value, Headers: r.Headers}, cmp.Or(badKey, badValue)
+}
+
+func readAll(b protocol.Bytes) ([]byte, error) {
+	if b != nil {
+		defer b.Close() // gives its pages back
+	}
+	return protocol.ReadAll(b)
+}
