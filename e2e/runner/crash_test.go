@@ -31,7 +31,7 @@ func TestRule14_Crashes(t *testing.T) {
 	s, machine := r.addRemote("remote"), r.as("machine", "--as", "runner")
 	runner := machine.Start("runner")
 	random := rand.New(rand.NewPCG(*seed, 0))
-	outcomes := map[string]int{}
+	onLog, outcomes := map[string]bool{}, map[string]int{}
 
 	for round := range *rounds {
 		before := len(s.calls())
@@ -79,7 +79,7 @@ func TestRule14_Crashes(t *testing.T) {
 		}
 		machine.awaitNoRemains(ids...)
 		machine.awaitDelivery()
-		if r.compare(s.calls()[before:], ids, outcomes); t.Failed() {
+		if r.compare(s.calls()[before:], ids, onLog, outcomes); t.Failed() {
 			t.Fatalf("in round %d with -seed %d", round, *seed)
 		}
 	}
@@ -87,8 +87,8 @@ func TestRule14_Crashes(t *testing.T) {
 	t.Logf("%d rounds, %d calls received: %v", *rounds, len(s.calls()), outcomes)
 }
 
-// compare checks the calls that a server received against those on the runs' timelines.
-func (r *rig) compare(received, ids []string, outcomes map[string]int) {
+// compare checks the calls that a server received against those on the runs' timelines, which it adds to onLog.
+func (r *rig) compare(received, ids []string, onLog map[string]bool, outcomes map[string]int) {
 	r.t.Helper()
 	times := map[string]int{}
 	for _, arguments := range received {
@@ -96,7 +96,6 @@ func (r *rig) compare(received, ids []string, outcomes map[string]int) {
 			r.t.Errorf("the server got %s twice", arguments)
 		}
 	}
-	onLog := map[string]bool{}
 	for _, id := range ids {
 		for _, c := range r.calls(id) {
 			if onLog[c.arguments] || c.starts > 1 || c.ends != 1 || c.Outcome == calls.OK && times[c.arguments] == 0 {

@@ -117,6 +117,28 @@ func TestRule10_ABrokenServerGivesNoToolsAndTheRunGoesOn(t *testing.T) {
 	}
 }
 
+func TestServersAndTheCheckoutWaitForEachOtherOnlyIfTheyMust(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.serve()
+	r.commitFile("file", "text")
+	r.Run("mcp", "add", "reader", "--required", "--", "sh", "-c", `test -f "$0/file" && exec toolcrib demo server`, "${workspace}")
+	r.expect(r.dispatch(calling("reader get_ticket"), "--repo", r.Dir), run.Succeeded)
+
+	r.Run("mcp", "remove", "reader")
+	r.Run("mcp", "add", "stuck", "--timeout", "1h", "--", "sh", "-c", "cat > /dev/null")
+	id := r.dispatch("true", "--repo", r.Dir, "--ref", "no-such-branch")
+	r.expect(id, run.Failed, "no-such-branch")
+
+	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) { <-request.Context().Done() }))
+	defer silent.Close()
+	r.Run("mcp", "remove", "stuck")
+	r.Run("mcp", "add", "broken", "--required", "--", "false")
+	id = r.dispatch("true", "--repo", silent.URL+"/repo.git")
+	r.expect(id, run.Failed, "required server broken")
+	r.awaitNoRemains(id)
+}
+
 func lineWith(text, words string) string {
 	for line := range strings.Lines(text) {
 		if strings.Contains(line, words) {

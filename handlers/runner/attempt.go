@@ -134,10 +134,7 @@ func (a *attempt) carryOut(ctx context.Context) run.End {
 	defer calls.Close()
 	defer background(ctx, func(ctx context.Context) { a.courier.run(ctx, calls.Written(), a.log) })()
 
-	w, err := a.prepareWorkspace(ctx)
-	if err != nil {
-		return endOf(ctx, err)
-	}
+	w := a.prepareWorkspace(ctx)
 	end := a.work(ctx, w, calls)
 	if end.Exit != nil {
 		end.Diff = a.collectChanges(context.WithoutCancel(ctx), w)

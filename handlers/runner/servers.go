@@ -79,7 +79,7 @@ func (a *attempt) launcher(s *proxy.Server, temp string, w workplace, agents san
 	dir, cache := a.site.path("servers", s.Name), filepath.Join(a.serverCache(&registered), "cache")
 	policy := a.confinement.policy(dir, temp, cache)
 	policy.Write = slices.Clone(s.Writable)
-	if slices.ContainsFunc(s.Command, func(arg string) bool { return strings.Contains(arg, registry.Workspace) }) {
+	if usesWorkspace(registered) {
 		if policy.Write = append(policy.Write, a.Terminal.folders()...); a.Terminal == nil {
 			policy.Own = append(policy.Own, w.dir)
 		}
@@ -110,6 +110,10 @@ func (a *attempt) launcher(s *proxy.Server, temp string, w workplace, agents san
 		}
 		return proctree.Start(cmd, a.confinement.under(policy))
 	}
+}
+
+func usesWorkspace(s registry.Server) bool {
+	return slices.ContainsFunc(s.Command, func(arg string) bool { return strings.Contains(arg, registry.Workspace) })
 }
 
 // roots lists the folders that a stdio server is told it may work in. Some servers put these in

@@ -21,12 +21,15 @@ const grace = 2 * time.Second
 // work brings up the servers, runs the agent against them, and ends both.
 func (a *attempt) work(ctx context.Context, w workplace, calls *spool.Writer) run.End {
 	policy, err := a.agentPolicy(w)
+	if err == nil && slices.ContainsFunc(a.Servers, usesWorkspace) {
+		_, err = w.ready()
+	}
 	if err != nil {
-		return endOf(ctx, err)
+		return a.abandon(ctx, w, err)
 	}
 	p, err := a.startProxy(ctx, w, policy.Reach(), calls)
 	if err != nil {
-		return endOf(ctx, err)
+		return a.abandon(ctx, w, err)
 	}
 	stopCutting := background(ctx, func(ctx context.Context) { a.cutRevoked(ctx, p) })
 	closeProxy := func() {
@@ -40,17 +43,20 @@ func (a *attempt) work(ctx context.Context, w workplace, calls *spool.Writer) ru
 	}
 
 	var agent *agent
-	if err = a.missingServer(news.Servers); err == nil && a.Run.Kind != run.Probe {
+	if err = a.missingServer(news.Servers); err == nil {
+		_, err = w.ready()
+	}
+	if err == nil && a.Run.Kind != run.Probe {
 		agent, err = a.startAgent(ctx, w, policy, p, &news)
 	}
 	if agent == nil {
 		if len(news.Servers) > 0 && ctx.Err() == nil {
 			a.courier.post(news)
 		}
-		closeProxy()
-		proctree.EndDescendants(grace)
+		defer proctree.EndDescendants(grace)
+		defer closeProxy()
 		if err != nil || ctx.Err() != nil {
-			return endOf(ctx, err)
+			return a.abandon(ctx, w, err)
 		}
 		return run.End{State: run.Succeeded}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/toolcrib/toolcrib/domain/run"
@@ -14,24 +15,48 @@ import (
 // workplace is where the agent works: the user's folder under exec, a checkout for
 // any other coding run, and else an empty folder.
 type workplace struct {
-	dir      string
-	checkout *workspace.Checkout
+	dir string
+	// ready waits until the folder is. It gives a checkout if that is one.
+	ready func() (*workspace.Checkout, error)
 }
 
-func (a *attempt) prepareWorkspace(ctx context.Context) (workplace, error) {
+// prepareWorkspace returns at once, so that the servers can come up meanwhile. A failure halts the attempt.
+func (a *attempt) prepareWorkspace(ctx context.Context) workplace {
+	w := workplace{dir: a.site.path("workspace")}
 	if a.Terminal != nil {
-		return workplace{dir: a.Terminal.Dir}, nil
+		w.dir = a.Terminal.Dir
 	}
-	dir := a.site.path("workspace")
+	w.ready = sync.OnceValues(func() (*workspace.Checkout, error) {
+		checkout, err := a.fill(ctx, w.dir)
+		if err != nil {
+			a.halt(endOf(ctx, err))
+		}
+		return checkout, err
+	})
+	go w.ready() //nolint:errcheck // Whoever waits for it gets the error.
+	return w
+}
+
+func (a *attempt) fill(ctx context.Context, dir string) (*workspace.Checkout, error) {
+	if a.Terminal != nil {
+		return nil, nil
+	}
 	if a.Run.Kind != run.Coding {
-		return workplace{dir: dir}, os.Mkdir(dir, 0o700)
+		return nil, os.Mkdir(dir, 0o700)
 	}
 	source, err := a.source(ctx)
 	if err != nil {
-		return workplace{}, err
+		return nil, err
 	}
-	checkout, err := workspace.CheckOut(ctx, source, dir, a.site.path("baseline"))
-	return workplace{dir: dir, checkout: checkout}, err
+	return workspace.CheckOut(ctx, source, dir, a.site.path("baseline"))
+}
+
+// abandon stops a workspace that may still be in the making, and returns how the attempt ends.
+func (a *attempt) abandon(ctx context.Context, w workplace, err error) run.End {
+	end := endOf(ctx, err)
+	a.halt(end)
+	_, _ = w.ready()
+	return end
 }
 
 // diffPatience bounds collecting the changes, since the agent may have left a pipe where git expects a file.
@@ -39,13 +64,14 @@ const diffPatience = 5 * time.Minute
 
 // collectChanges returns what the agent changed in a checkout, masked.
 func (a *attempt) collectChanges(ctx context.Context, w workplace) []byte {
-	if w.checkout == nil {
+	checkout, _ := w.ready() // the agent has been there
+	if checkout == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, diffPatience)
 	defer cancel()
 	var p patch
-	err := w.checkout.Diff(ctx, a.confinement.startGit, &p)
+	err := checkout.Diff(ctx, a.confinement.startGit, &p)
 	masked := a.agentMasker.Text(p.text.Bytes())
 	if p.tooLarge || len(masked) > run.MaxDiffBytes {
 		err = errTooLarge()
