@@ -110,7 +110,7 @@ func (v verdicts) failed(scenarios []string) map[string]string {
 
 func suitePath(t *testing.T, parts ...string) string {
 	t.Helper()
-	return filepath.Join(conformance.Dir(t), "node_modules/@modelcontextprotocol/conformance", filepath.Join(parts...))
+	return filepath.Join(peers.Conformance.Dir(t), "node_modules/@modelcontextprotocol/conformance", filepath.Join(parts...))
 }
 
 func scoredScenarios(t *testing.T, revision string) []string {

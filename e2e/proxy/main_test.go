@@ -3,24 +3,126 @@
 package proxy_test
 
 import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"log"
 	"net"
 	"os"
 	"os/exec"
+	"strings"
+	"sync"
 	"syscall"
 	"testing"
+
+	"github.com/mark3labs/mcp-go/client"
+	"github.com/mark3labs/mcp-go/client/transport"
+	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolcrib/toolcrib/e2e/crib"
 	"github.com/toolcrib/toolcrib/e2e/peers"
 )
 
 var (
-	conformance = peers.NPM("@modelcontextprotocol/conformance", "0.2.0-alpha.12", peers.Node24)
-	filesystem  = peers.NPM("@modelcontextprotocol/server-filesystem", "2026.8.31")
-	memory      = peers.NPM("@modelcontextprotocol/server-memory", "2026.8.31")
+	filesystem = peers.NPM("@modelcontextprotocol/server-filesystem", "2026.8.31")
+	memory     = peers.NPM("@modelcontextprotocol/server-memory", "2026.8.31")
+	gitServer  = peers.PyPI("mcp-server-git", "2026.10.19")
+
+	supergateway = peers.NPM("supergateway", "4.0.0")
+	mcpProxy     = peers.NPM("mcp-proxy", "6.11.8")
 )
 
+// roles are the programs that the test binary stands in for, when its first argument names one.
+var roles = map[string]func(args []string) error{"echo": beEcho, "relay": beRelay}
+
 func TestMain(m *testing.M) {
-	os.Exit(peers.Offline(m.Run, peers.Node24, conformance, peers.Everything, filesystem, memory, peers.UV))
+	if len(os.Args) > 1 && roles[os.Args[1]] != nil {
+		if err := roles[os.Args[1]](os.Args[2:]); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+	needed := []peers.Peer{peers.Node24, peers.Conformance, peers.Everything, filesystem, memory, peers.UV, gitServer}
+	if flag.Parse(); flag.Lookup("test.bench").Value.String() != "" {
+		needed = append(needed, supergateway, mcpProxy)
+	}
+	os.Exit(peers.Offline(m.Run, needed...))
+}
+
+func self() string {
+	path, _ := os.Executable() // without it the command fails
+	return path
+}
+
+type endpoint struct {
+	URL     string
+	Headers map[string]string
+}
+
+// attempt is a toolcrib exec whose command only hands over its config and waits, so that the test can be its agent.
+type attempt struct {
+	MCPServers map[string]endpoint
+	pid        int // of the process that holds the proxy
+	// end ends it, and returns what exec wrote to stderr.
+	end func() string
+}
+
+func startAttempt(t testing.TB, c *crib.Crib) *attempt {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := c.Command("exec", "--", "sh", "-c", `cat "$TOOLCRIB_MCP_CONFIG"; echo $PPID; exec cat`)
+	cmd.Stderr = &stderr
+	stdin, err := cmd.StdinPipe()
+	crib.Must(t, err)
+	stdout, err := cmd.StdoutPipe()
+	crib.Must(t, err)
+	crib.Must(t, cmd.Start())
+	a := &attempt{end: sync.OnceValue(func() string {
+		if err := errors.Join(stdin.Close(), cmd.Wait()); err != nil {
+			t.Errorf("exec: %v\n%s", err, &stderr)
+		}
+		return stderr.String()
+	})}
+	t.Cleanup(func() { a.end() })
+	out := json.NewDecoder(stdout)
+	crib.Must(t, errors.Join(out.Decode(a), out.Decode(&a.pid)))
+	return a
+}
+
+// connect opens a session with mcp-go's client.
+func (a *attempt) connect(t *testing.T, server string) *client.Client {
+	t.Helper()
+	at, ok := a.MCPServers[server]
+	if !ok {
+		t.Fatalf("the attempt has no server %s:\n%s", server, a.end())
+	}
+	session, err := client.NewStreamableHttpClient(at.URL, transport.WithHTTPHeaders(at.Headers))
+	crib.Must(t, err)
+	t.Cleanup(func() { _ = session.Close() })
+	_, err = session.Initialize(t.Context(), mcp.InitializeRequest{})
+	crib.Must(t, err)
+	return session
+}
+
+// call returns the text of a tool's result, or of its error.
+func call(t *testing.T, session *client.Client, tool, arguments string) string {
+	t.Helper()
+	result, err := session.CallTool(t.Context(), mcp.CallToolRequest{Params: mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)}})
+	if err != nil {
+		return err.Error()
+	}
+	return mcp.GetTextFromContent(result.Content[0])
+}
+
+type usage struct{ Calls, Failures int }
+
+func wantIn(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%.2000s", part, text)
+		}
+	}
 }
 
 func freeAddress(t testing.TB) string {

@@ -122,11 +122,11 @@ func (p *Proxy) Close() {
 }
 
 func (p *Proxy) route(x *http1.Exchange) {
-	s := p.byPath[strings.TrimSuffix(x.URL.Path, "/")]
+	s := p.byPath[strings.TrimSuffix(x.Path, "/")]
 	switch {
-	case !isLocal(x.Request):
+	case !isLocal(x.Header):
 		refuseHTTP(x, http.StatusForbidden, "only programs on this machine may use the proxy, and no web page")
-	case !p.isAuthorized(x.Request):
+	case !p.isAuthorized(x.Header):
 		x.SetHeader("WWW-Authenticate", "Bearer")
 		refuseHTTP(x, http.StatusUnauthorized, "the bearer token is missing, or is another attempt's")
 	case s == nil:
@@ -142,23 +142,23 @@ func (p *Proxy) route(x *http1.Exchange) {
 	}
 }
 
-func (p *Proxy) isAuthorized(r *http.Request) bool {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+func (p *Proxy) isAuthorized(header http1.Header) bool {
+	scheme, token, _ := strings.Cut(header.Get("Authorization"), " ")
 	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare([]byte(token), []byte(p.token)) == 1
 }
 
 // isLocal keeps out a web page whose own name has been pointed at this machine.
-func isLocal(r *http.Request) bool {
+func isLocal(header http1.Header) bool {
 	isLoopback := func(u *url.URL) bool {
 		host := u.Hostname()
 		return host == "127.0.0.1" || host == "::1" || strings.EqualFold(host, "localhost")
 	}
-	for _, origin := range r.Header["Origin"] {
+	if origin, found := header.Lookup("Origin"); found {
 		if u, err := url.Parse(origin); err != nil || !isLoopback(u) {
 			return false
 		}
 	}
-	return isLoopback(&url.URL{Host: r.Host})
+	return isLoopback(&url.URL{Host: header.Get("Host")})
 }
 
 func refuseMethod(x *http1.Exchange) {

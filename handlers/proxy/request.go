@@ -80,11 +80,11 @@ func (r *request) settleGeneration() *response {
 
 func (r *request) checkHeaders(required bool) *response {
 	agrees := func(header, body string) bool {
-		values := r.x.Header[header]
-		if len(values) != 1 {
-			return len(values) == 0 && !required
+		value, found := r.x.Header.Lookup(header)
+		if !found {
+			return !required
 		}
-		value, ok := mcp.DecodeHeaderValue(values[0])
+		value, ok := mcp.DecodeHeaderValue(value)
 		return ok && value == body
 	}
 	switch {
@@ -124,8 +124,8 @@ func (r *request) level() string {
 
 // paramHeaders yields the headers in which a modern agent mirrors arguments.
 func (r *request) paramHeaders(yield func(name, value string) bool) {
-	for name, values := range r.x.Header {
-		if strings.HasPrefix(name, mcp.HeaderParamPrefix) && !yield(name, values[0]) {
+	for _, f := range r.x.Header {
+		if n := len(mcp.HeaderParamPrefix); len(f.Name) > n && strings.EqualFold(f.Name[:n], mcp.HeaderParamPrefix) && !yield(f.Name, f.Value) {
 			return
 		}
 	}

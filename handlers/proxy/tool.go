@@ -68,8 +68,7 @@ func (t *tool) checkHeaders(r *request) *response {
 	if t == nil || t.bindings == nil || !r.modern {
 		return nil
 	}
-	lookup := func(name string) (string, bool) { return r.x.Header.Get(name), r.x.Header.Values(name) != nil }
-	if err := mcp.ValidateParamHeadersWithBindings(lookup, t.bindings, []byte(r.Params)); err != nil {
+	if err := mcp.ValidateParamHeadersWithBindings(r.x.Header.Lookup, t.bindings, []byte(r.Params)); err != nil {
 		return refusal(http.StatusBadRequest, jsonrpc.HeaderMismatch, "%v", err)
 	}
 	return nil

@@ -1,7 +1,6 @@
 package http1
 
 import (
-	"bufio"
 	"cmp"
 	"compress/gzip"
 	"context"
@@ -12,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 )
@@ -53,11 +53,14 @@ func (e NotSentError) Unwrap() error { return e.Err }
 
 // Response is a server's answer. It must be closed.
 type Response struct {
-	*http.Response
+	StatusCode int
+	Header     Header
+
+	body   body
+	last   bool // on its connection
 	client *Client
 	conn   *clientConn
 	detach func() bool
-	whole  bool // the body was read to its end
 }
 
 // Do sends a request. Target is its path and query, and header its lines, Host among them.
@@ -77,9 +80,8 @@ func (c *Client) Do(ctx context.Context, method, target string, header []byte, b
 		}
 		sendErr := conn.send(append(head, "\r\n"...), body...)
 		// A server may refuse a request and close before it has read it all.
-		if r.Response, err = conn.readResponse(); err == nil {
-			r.Response.Close = r.Response.Close || sendErr != nil
-			r.whole = r.ContentLength == 0
+		if err = r.read(); err == nil {
+			r.last = r.last || sendErr != nil
 			return r, nil
 		}
 		r.detach()
@@ -93,19 +95,24 @@ func (c *Client) Do(ctx context.Context, method, target string, header []byte, b
 	}
 }
 
-func (c *clientConn) readResponse() (*http.Response, error) {
-	response, err := readHead(c.wire, func(in *bufio.Reader) (*http.Response, error) {
-		for {
-			response, err := http.ReadResponse(in, nil)
-			if err != nil || response.StatusCode >= http.StatusOK {
-				return response, err
-			}
+func (r *Response) read() error {
+	for r.StatusCode < http.StatusOK {
+		h, err := r.conn.readHead()
+		if errors.Is(err, io.EOF) {
+			return errors.New("the connection closed before a reply")
+		} else if err != nil {
+			return err
 		}
-	})
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errors.New("the connection closed before a reply")
+		if r.StatusCode, err = strconv.Atoi(h.words[1]); err != nil || !strings.HasPrefix(h.words[0], "HTTP/1.") {
+			return errMalformed
+		}
+		r.Header, r.last = h.Header, h.isLast(h.words[0])
 	}
-	return response, err
+	var err error
+	if r.StatusCode != http.StatusNoContent && r.StatusCode != http.StatusNotModified {
+		r.body, err = openBody(r.conn.in, r.Header, unknownLength)
+	}
+	return err
 }
 
 func (c *Client) connect(ctx context.Context) (conn *clientConn, reused bool, err error) {
@@ -153,20 +160,13 @@ func (c *Client) Close() {
 	c.idle, c.closed = nil, true
 }
 
-// Read reads the body as it came.
-func (r *Response) Read(p []byte) (int, error) {
-	n, err := r.Body.Read(p)
-	r.whole = r.whole || errors.Is(err, io.EOF)
-	return n, err
-}
-
 // Content returns a reader of the body with its content coding undone.
 func (r *Response) Content() (io.Reader, error) {
 	switch coding := r.Header.Get("Content-Encoding"); coding {
 	case "", "identity":
-		return r, nil
+		return &r.body, nil
 	case "gzip":
-		return gzip.NewReader(r)
+		return gzip.NewReader(&r.body)
 	default:
 		return nil, fmt.Errorf("the reply is in the encoding %.20q, which was not asked for", coding)
 	}
@@ -178,12 +178,12 @@ func (r *Response) ReadContent(out []byte, limit int) ([]byte, error) {
 	if err != nil {
 		return out, err
 	}
-	return readBody(out, content, r.ContentLength, limit)
+	return readAll(out, content, r.body.left, limit)
 }
 
 // Close frees the connection, for another request if the body was read to its end.
 func (r *Response) Close() {
-	if !r.detach() || !r.whole || r.Response.Close || r.conn.in.Buffered() > 0 || !r.client.keep(r.conn) {
+	if !r.detach() || r.body.left != 0 || r.last || r.conn.in.Buffered() > 0 || !r.client.keep(r.conn) {
 		_ = r.conn.Close()
 	}
 }
@@ -191,14 +191,14 @@ func (r *Response) Close() {
 // Release is Close for a stream that is about to end. If the end has not come yet, it returns a
 // function that waits a moment for it, to be run on the side. Otherwise it returns nil.
 func (r *Response) Release() (drain func()) {
-	if r.whole || !r.detach() {
+	if r.body.left == 0 || !r.detach() {
 		r.Close()
 		return nil
 	}
 	r.detach = func() bool { return r.conn.SetReadDeadline(time.Time{}) == nil }
 	return func() {
 		_ = r.conn.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
-		_, _ = io.Copy(io.Discard, r)
+		_, _ = io.Copy(io.Discard, &r.body)
 		r.Close()
 	}
 }

@@ -84,7 +84,7 @@ func (d *dialer) dial(ctx context.Context) (*clientConn, error) {
 		_ = socket.Close()
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	return &clientConn{wire: newWire(conn, 8<<10), quiet: quietCheck(socket)}, nil
+	return &clientConn{wire: newWire(conn), quiet: quietCheck(socket)}, nil
 }
 
 func (d *dialer) secure(conn net.Conn, peer *url.URL) (net.Conn, error) {

@@ -28,10 +28,15 @@ const (
 // Exchange is one request and its response: one JSON body, or a stream of server-sent events.
 // Event, Stream and OnHangup may be called from any goroutine, and do nothing once it is over.
 type Exchange struct {
-	*http.Request
-	conn   *serverConn
-	header string // further lines for the response
-	unread bool   // some of the request's body is still on the wire
+	Method, Path string
+	Header       Header
+
+	conn    *serverConn
+	body    body
+	content *[]byte // what ReadBody has lent
+	chunked bool    // the client can read a body in chunks
+	last    bool    // on its connection
+	header  string  // further lines for the response
 
 	mu        sync.Mutex
 	changed   sync.Cond
@@ -48,23 +53,41 @@ type Exchange struct {
 	watching  bool
 }
 
-func newExchange(conn *serverConn, request *http.Request) *Exchange {
-	x := &Exchange{Request: request, conn: conn, unread: request.ContentLength != 0}
+func readExchange(conn *serverConn) (*Exchange, error) {
+	h, err := conn.readHead()
+	if err != nil {
+		return nil, err
+	}
+	target, version := h.words[1], h.words[2]
+	if !strings.HasPrefix(version, "HTTP/1.") {
+		return nil, errMalformed
+	}
+	if address, whole := strings.CutPrefix(target, "http://"); whole {
+		target = address[max(strings.IndexByte(address, '/'), 0):]
+	}
+	x := &Exchange{Method: h.words[0], Header: h.Header, conn: conn, chunked: version == "HTTP/1.1", last: h.isLast(version)}
+	x.Path, _, _ = strings.Cut(target, "?")
 	x.changed.L = &x.mu
-	return x
+	x.body, err = openBody(conn.in, h.Header, 0)
+	return x, err
 }
 
+var contents = sync.Pool{New: func() any { return new([]byte) }}
+
+// maxPooledBytes keeps the room that one huge message took from being held on to.
+const maxPooledBytes = 1 << 20
+
 // ReadBody accepts the request and returns its body, which is valid until the handler returns.
-func (x *Exchange) ReadBody(limit int) (body []byte, err error) {
+func (x *Exchange) ReadBody(limit int) (_ []byte, err error) {
 	x.conn.accepted.Store(true)
-	if x.Header["Expect"] != nil && x.ContentLength <= int64(limit) {
+	if x.Header.Get("Expect") != "" && x.body.left <= int64(limit) {
 		if _, err := io.WriteString(x.conn, "HTTP/1.1 100 Continue\r\n\r\n"); err != nil {
 			return nil, err
 		}
 	}
-	x.conn.body, err = readBody(x.conn.body[:0], x.Body, x.ContentLength, limit)
-	x.unread = err != nil
-	return x.conn.body, err
+	x.content = contents.Get().(*[]byte)
+	*x.content, err = readAll((*x.content)[:0], &x.body, x.body.left, limit)
+	return *x.content, err
 }
 
 // SetHeader adds a header to the response. Call it before AllowStream, and never with a client's text.
@@ -73,11 +96,11 @@ func (x *Exchange) SetHeader(name, value string) { x.header += name + ": " + val
 // AllowStream lets the response become an event stream, and reports whether the client takes one.
 // A client that names that type first gets one even for a quick reply.
 func (x *Exchange) AllowStream() bool {
-	types := strings.Join(x.Header["Accept"], ",")
+	types := x.Header.Get("Accept")
 	at := strings.Index(types, "text/event-stream")
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.mayStream = (at >= 0 || types == "" || strings.Contains(types, "*/*")) && x.ProtoAtLeast(1, 1)
+	x.mayStream = (at >= 0 || types == "" || strings.Contains(types, "*/*")) && x.chunked
 	x.preferred = x.mayStream && at == 0
 	return x.mayStream
 }
@@ -166,7 +189,7 @@ func (x *Exchange) appendHead(out []byte, status int) []byte {
 	return out
 }
 
-func (x *Exchange) closes() bool { return x.unread || x.Close || !x.ProtoAtLeast(1, 1) }
+func (x *Exchange) closes() bool { return x.last || x.body.left != 0 }
 
 func appendChunkSize(out []byte, n int) []byte {
 	return append(strconv.AppendInt(out, int64(n), 16), "\r\n"...)
@@ -262,6 +285,9 @@ func (x *Exchange) watch() {
 // finish ends the exchange, and reports whether the connection can carry another.
 func (x *Exchange) finish() bool {
 	x.Reply(http.StatusInternalServerError) // only if the handler has not replied
+	if x.content != nil && cap(*x.content) <= maxPooledBytes {
+		contents.Put(x.content)
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.watching {

@@ -1,25 +1,21 @@
 // Package http1 carries HTTP/1.1 on the goroutine that asked for it.
 //
-// net/http parses every message here, but its server and client are not used: they pass each
-// request between goroutines and set timers for it, which costs more than all else that a relay
-// does. Its client also decides by itself when to send again. Here a quick request takes one read
-// and one write, and whatever a slow one needs is added later, by one ticker.
+// net/http's server and client pass each request between goroutines, set timers for it and build
+// maps of its headers, which costs more than all else that a relay does. Its client also decides
+// by itself when to send again. Here a quick request takes one read and one write, and whatever a
+// slow one needs is added later, by one ticker.
 package http1
 
 import (
-	"bufio"
 	"errors"
 	"io"
-	"math"
 	"net"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
 const (
-	maxHeaderBytes = 64 << 10
 	maxConnections = 2048
 	// strangerTime is how long a connection may stay open without a request that is accepted.
 	strangerTime = time.Minute
@@ -94,7 +90,7 @@ func (s *Server) accept() {
 			time.Sleep(tick) // out of descriptors, for now
 			continue
 		}
-		c := &serverConn{wire: newWire(conn, 4<<10), opened: time.Now()}
+		c := &serverConn{wire: newWire(conn), opened: time.Now()}
 		s.mu.Lock()
 		if s.conns == nil {
 			_ = c.Close()
@@ -129,21 +125,19 @@ type serverConn struct {
 	opened   time.Time
 	accepted atomic.Bool
 	current  atomic.Pointer[Exchange]
-	body     []byte
 }
 
 func (s *Server) serve(c *serverConn) {
 	defer c.Close()
 	for {
-		request, err := readHead(c.wire, http.ReadRequest)
+		x, err := readExchange(c)
 		if err != nil {
-			if !errors.Is(err, io.EOF) {
+			if errors.Is(err, errMalformed) {
 				_, _ = io.WriteString(c, "HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
 				c.linger()
 			}
 			return
 		}
-		x := newExchange(c, request)
 		c.current.Store(x)
 		select {
 		case <-s.stop:
@@ -157,9 +151,6 @@ func (s *Server) serve(c *serverConn) {
 			c.linger()
 			return
 		}
-		if cap(c.body) > keptBufferBytes {
-			c.body = nil
-		}
 	}
 }
 
@@ -169,51 +160,4 @@ func (c *serverConn) linger() {
 		_ = c.SetReadDeadline(time.Now().Add(time.Second))
 		_, _ = io.Copy(io.Discard, c.Conn)
 	}
-}
-
-// keptBufferBytes is the largest buffer that an idle connection holds on to.
-const keptBufferBytes = 64 << 10
-
-// wire is a connection with its buffers.
-type wire struct {
-	net.Conn
-	limit io.LimitedReader
-	in    *bufio.Reader
-	out   []byte
-}
-
-func newWire(conn net.Conn, bufferBytes int) *wire {
-	w := &wire{Conn: conn, limit: io.LimitedReader{R: conn}}
-	w.in = bufio.NewReaderSize(&w.limit, bufferBytes)
-	return w
-}
-
-// readHead reads a message's first line and headers, within the limit for those.
-func readHead[T any](w *wire, read func(*bufio.Reader) (T, error)) (T, error) {
-	w.limit.N = maxHeaderBytes
-	message, err := read(w.in)
-	w.limit.N = math.MaxInt64
-	return message, err
-}
-
-// send writes head, which was built in w.out, and then the body's parts. Large ones are not copied.
-func (w *wire) send(head []byte, body ...[]byte) error {
-	if len(head)+size(body) > keptBufferBytes/4 {
-		parts := append(net.Buffers{head}, body...)
-		_, err := parts.WriteTo(w.Conn)
-		return err
-	}
-	for _, part := range body {
-		head = append(head, part...)
-	}
-	w.out = head[:0]
-	_, err := w.Write(head)
-	return err
-}
-
-func size(parts [][]byte) (total int) {
-	for _, part := range parts {
-		total += len(part)
-	}
-	return total
 }

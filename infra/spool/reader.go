@@ -2,6 +2,7 @@ package spool
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
 	"maps"
@@ -19,20 +20,20 @@ import (
 )
 
 // maxPayloadBytes ends a batch once its payloads have grown this large.
-const maxPayloadBytes = 1 << 20
+const maxPayloadBytes = 512 << 10
 
 // Reader turns a spool into batches, in any process, while it is written or after.
 // It holds no file open. It is not safe for concurrent use.
 type Reader struct {
 	dir string
 
-	from, to int64 // of the last batch; inFlight is as of to
-	position int64 // of the next record, which may lie past to if only carried calls are between
-	unread   []byte
-	buffer   []byte
-	inFlight map[int64]flight
-	names    map[string]string
-	torn     bool
+	from, to   int64 // of the last batch; inFlight is as of to
+	position   int64 // of the next record, which may lie past to if only carried calls are between
+	unread     []byte
+	buffer     []byte
+	inFlight   map[int64]flight
+	names      map[string]string
+	torn, full bool
 
 	batch    calls.Batch
 	payloads []calls.Payload // by index in the batch
@@ -87,6 +88,9 @@ func (r *Reader) Next(from int64) (*calls.Batch, error) {
 	}
 	return &r.batch, nil
 }
+
+// Full reports whether the last batch had no room for all that was there.
+func (r *Reader) Full() bool { return r.full }
 
 // Torn reports whether the reader has had to pass over something that was no whole record.
 func (r *Reader) Torn() bool { return r.torn }
@@ -163,7 +167,10 @@ func (r *Reader) peek(segments []int64) (fields, error) {
 	return record, nil
 }
 
-// load reads a segment from the reader's position on.
+// loadBytes is how much is read at a time, unless one record is larger.
+const loadBytes = 64 << 10
+
+// load reads from a segment at the reader's position.
 func (r *Reader) load(segment int64) error {
 	r.keepPayloads()
 	file, err := os.Open(segmentPath(r.dir, segment))
@@ -171,16 +178,18 @@ func (r *Reader) load(segment int64) error {
 		return err
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return err
+	for size := loadBytes; ; {
+		r.buffer = slices.Grow(r.buffer[:0], size)
+		n, err := file.ReadAt(r.buffer[:size], r.position-segment)
+		if r.unread = r.buffer[:n]; errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if size = headerBytes + int(min(binary.LittleEndian.Uint32(r.unread), maxRecordBytes)); size <= n {
+			return nil
+		}
 	}
-	offset := r.position - segment
-	size := int(max(info.Size()-offset, 0))
-	r.buffer = slices.Grow(r.buffer[:0], size)[:size]
-	r.unread = r.buffer
-	_, err = file.ReadAt(r.buffer, offset)
-	return err
 }
 
 // keepPayloads copies what the batch still needs out of the buffer, before that is reused.
@@ -195,13 +204,14 @@ func (r *Reader) keepPayloads() {
 // fill reads records into the batch until it is full or the spool has no more.
 func (r *Reader) fill(segments []int64) error {
 	r.payloads = r.payloads[:0]
-	for room, pending := event.MaxCommitBytes, 0; len(r.batch.Payloads)+pending < maxPayloadBytes; {
+	for room, pending := event.MaxCommitBytes, 0; ; {
 		record, err := r.peek(segments)
 		if err != nil {
 			return err
 		}
 		// No call takes more than its names, escaped, and a little.
-		if record == nil || room < 16*calls.MaxNameBytes {
+		r.full = record != nil && (room < 16*calls.MaxNameBytes || len(r.batch.Payloads)+pending >= maxPayloadBytes)
+		if record == nil || r.full {
 			break
 		}
 		known := len(r.batch.Calls)

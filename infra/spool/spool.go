@@ -20,7 +20,10 @@ import (
 const MaxResultBytes = 1 << 20
 
 // A record is its body's length and checksum, then the body: a kind, a call's number, and fields.
-const headerBytes = 8
+const (
+	headerBytes    = 8
+	maxRecordBytes = 2 * MaxResultBytes
+)
 
 const (
 	kindStart   byte = iota + 1 // time, bytes sent, server, method, tool, trace, arguments

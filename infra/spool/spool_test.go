@@ -136,6 +136,19 @@ func TestRule14ATornEndLeavesItsCallUnknown(t *testing.T) {
 	}
 }
 
+func TestAResultLargerThanASegmentIsKept(t *testing.T) {
+	dir := t.TempDir()
+	w, err := spool.Create(dir)
+	must(t, err)
+	defer w.Close()
+	must(t, w.End(start(t, w, "{}"), spool.End{Outcome: calls.OK, Result: make([]byte, 3*spool.MaxResultBytes)}))
+	batch, err := spool.NewReader(dir).Next(0)
+	must(t, err)
+	if kept := calls.PayloadAt(batch.Payloads, batch.Calls[0].Slot); len(kept.Result) != spool.MaxResultBytes || string(kept.Arguments) != "{}" {
+		t.Fatalf("%d bytes of the result are kept, with the arguments %q", len(kept.Result), kept.Arguments)
+	}
+}
+
 func TestShippedSegmentsGoAndLongArgumentsAreCutBetweenCharacters(t *testing.T) {
 	dir := t.TempDir()
 	w, err := spool.Create(dir)

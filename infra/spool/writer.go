@@ -20,7 +20,7 @@ import (
 // Segments start small, since most attempts make few calls, and double up to a limit.
 const (
 	firstSegmentBytes = 32 << 10
-	maxSegmentBytes   = 1 << 20
+	maxSegmentBytes   = 512 << 10
 )
 
 // Writer appends calls to a spool. It is safe for concurrent use.

@@ -21,17 +21,20 @@ func (p *process) read() error {
 	}
 	noise := p.session.client.config.Masker.Writer(stray{p.session.client.output})
 	defer func() { _ = noise.Flush() }()
-	for r := newReply(); ; {
+	for r := (*Reply)(nil); ; {
 		part, more, ended := next()
+		if r == nil {
+			r = newReply() // only now, so that an idle server holds no buffer
+		}
 		switch r.text = appendDoubling(r.text, part); {
 		case len(r.text) > jsonrpc.MaxMessageBytes+1:
 			if err := p.session.skipLine(r.text, more, next); err != nil {
 				return err
 			}
-			r = newReply()
+			r = nil
 		case more:
 		case p.session.receive(r, nil):
-			r = newReply()
+			r = nil
 		default:
 			_, _ = noise.Write(p.salvage(r.text))
 			r.text = r.text[:0]

@@ -105,7 +105,7 @@ func (r *remote) do(ctx context.Context, method, target string, lines []byte, bo
 			if redirects++; redirects > maxRedirects {
 				err = errors.New("the server redirects in a loop")
 			}
-		case mayRenew && isAuth(status) && r.tokens.Rejected(ctx, token, status, response.Header.Values("Www-Authenticate")):
+		case mayRenew && isAuth(status) && r.tokens.Rejected(ctx, token, status, []string{response.Header.Get("WWW-Authenticate")}):
 			mayRenew = false
 		default:
 			return response, nil

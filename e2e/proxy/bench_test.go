@@ -1,0 +1,101 @@
+package proxy_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/toolcrib/toolcrib/e2e/crib"
+)
+
+var loads = []load{
+	{name: "1-in-flight", inFlight: 1, result: 200},
+	{name: "16-in-flight", inFlight: 16, result: 200},
+	{name: "256KiB-results", inFlight: 4, result: 256 << 10},
+	{name: "256KiB-arguments", inFlight: 4, arguments: 256 << 10, result: 200},
+}
+
+const (
+	rounds    = 5
+	roundTime = 400 * time.Millisecond
+)
+
+// BenchmarkProxy puts each load on each proxy. The machine's speed drifts, so every round measures the
+// byte relay and then the proxy, and the ratios are medians over the rounds.
+func BenchmarkProxy(b *testing.B) {
+	server, relayAddress := serveEcho(b), freeAddress(b)
+	serve(b, relayAddress, peer(b, self(), "relay", relayAddress, server))
+	direct, relay := openTarget(b, endpoint{URL: "http://" + server + "/mcp"}), openTarget(b, endpoint{URL: "http://" + relayAddress + "/mcp"})
+
+	// Each start returns a target, and what to do after each of its rounds.
+	toolcrib := func(url string) func(*testing.B) (*target, func()) {
+		return func(b *testing.B) (*target, func()) {
+			c := crib.New(b)
+			addEcho(c, "echo", url)
+			t := openTarget(b, startAttempt(b, c).MCPServers["echo"])
+			return t, func() {
+				crib.Eventually(b, "every call is counted", func() bool {
+					return crib.JSON[usage](c, "mcp", "usage", "echo") == usage{Calls: int(t.calls.Load())}
+				})
+			}
+		}
+	}
+	npm := func(command func(b *testing.B, port string) []string) func(*testing.B) (*target, func()) {
+		return func(b *testing.B) (*target, func()) {
+			address := freeAddress(b)
+			args := command(b, strings.TrimPrefix(address, "127.0.0.1:"))
+			cmd := peer(b, args[0], args[1:]...)
+			_, err := cmd.StdinPipe() // supergateway exits when it closes
+			crib.Must(b, err)
+			serve(b, address, cmd)
+			return openTarget(b, endpoint{URL: "http://" + address + "/mcp"}), func() {}
+		}
+	}
+	proxies := []struct {
+		name  string
+		start func(*testing.B) (*target, func())
+	}{
+		{"toolcrib-http", toolcrib("http://" + server + "/mcp")},
+		{"toolcrib-stdio", toolcrib("")},
+		{"supergateway-stdio", npm(func(b *testing.B, port string) []string {
+			return []string{supergateway.Bin(b, "supergateway"), "--stdio", self() + " echo", "--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none", "--port", port}
+		})},
+		{"mcp-proxy-stdio", npm(func(b *testing.B, port string) []string {
+			return []string{mcpProxy.Bin(b, "mcp-proxy"), "--host", "127.0.0.1", "--port", port, "--", self(), "echo"}
+		})},
+	}
+
+	for _, shape := range loads {
+		for _, proxy := range proxies {
+			b.Run(shape.name+"/"+proxy.name, func(b *testing.B) {
+				t, settle := proxy.start(b)
+				t.run(b, shape, roundTime) // to warm up
+				settle()
+				figures := map[string][]float64{}
+				note := func(unit string, value float64) { figures[unit] = append(figures[unit], value) }
+				for b.Loop() {
+					for range rounds {
+						relayRate, relayMicros := relay.run(b, shape, roundTime)
+						rate, micros := t.run(b, shape, roundTime)
+						settle()
+						if shape.inFlight > 1 {
+							note("calls/s", rate)
+							note("relay-calls/s", relayRate)
+							note("x-relay", rate/relayRate)
+							continue
+						}
+						_, directMicros := direct.run(b, shape, roundTime/2)
+						note("µs", micros)
+						note("direct-µs", directMicros)
+						note("relay-µs", relayMicros)
+						note("x-relay-added", (micros-directMicros)/(relayMicros-directMicros))
+					}
+				}
+				b.ReportMetric(0, "ns/op")
+				for unit, values := range figures {
+					b.ReportMetric(median(values), unit)
+				}
+			})
+		}
+	}
+}

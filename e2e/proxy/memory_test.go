@@ -1,0 +1,65 @@
+package proxy_test
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/toolcrib/toolcrib/e2e/crib"
+)
+
+// addEcho registers echo as the targets demand: with an allow-list, and a credential to mask.
+func addEcho(c *crib.Crib, name, url string) {
+	c.Pipe("sk-0123456789-for-"+name, "secret", "set", name)
+	if url == "" {
+		c.Run("mcp", "add", name, "--allow", "echo", "--env", "KEY=${secret:"+name+"}", "--", self(), "echo")
+	} else {
+		c.Run("mcp", "add", name, "--allow", "echo", "--header", "Authorization: Bearer ${secret:"+name+"}", "--url", url)
+	}
+}
+
+func serveEcho(t testing.TB) (address string) {
+	t.Helper()
+	address = freeAddress(t)
+	serve(t, address, peer(t, self(), "echo", address))
+	return address
+}
+
+// peakMB is the most memory that a process has had resident, its share of the binary included.
+func peakMB(t testing.TB, pid int) float64 {
+	t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	crib.Must(t, err)
+	kB, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	crib.Must(t, err)
+	return kB * 1024 / 1e6
+}
+
+func TestTenServersUnderLoadFitIn40MBAndEveryCallIsCounted(t *testing.T) {
+	c, url := crib.New(t), "http://"+serveEcho(t)+"/mcp"
+	for i := range 5 {
+		addEcho(c, fmt.Sprint("stdio", i), "")
+		addEcho(c, fmt.Sprint("http", i), url)
+	}
+	a := startAttempt(t, c)
+	idle, made := peakMB(t, a.pid), map[string]int{}
+	for name, at := range a.MCPServers {
+		target := openTarget(t, at)
+		target.run(t, load{inFlight: 16, result: 200}, 100*time.Millisecond)
+		target.run(t, load{inFlight: 4, result: 256 << 10}, 20*time.Millisecond)
+		made[name] = int(target.calls.Load())
+	}
+	peak := peakMB(t, a.pid)
+	if t.Logf("%.1f MB before the first call, %.1f MB at most", idle, peak); peak >= 40 || len(made) != 10 {
+		t.Errorf("%.1f MB with %d servers", peak, len(made))
+	}
+	a.end()
+	for name, calls := range made {
+		if got := crib.JSON[usage](c, "mcp", "usage", name); got != (usage{Calls: calls}) {
+			t.Errorf("%s had %d calls, and its usage is %+v", name, calls, got)
+		}
+	}
+}
