@@ -89,7 +89,7 @@ func (n *Node) openCopy(ctx context.Context, r remote, h *commands.Config) (err 
 			return err
 		}
 	}
-	store, err := eventlog.OpenStore(n.Home.Data(home.LogFile))
+	store, err := eventlog.OpenCopy(n.Home.Data(home.LogFile))
 	if err != nil {
 		return err
 	}

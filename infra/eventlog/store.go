@@ -35,10 +35,16 @@ type Store struct {
 }
 
 // OpenStore opens the store at path, and creates it if need be.
-func OpenStore(path string) (*Store, error) {
+func OpenStore(path string) (*Store, error) { return openStore(path, sqlite.Durable) }
+
+// OpenCopy does so for a node whose log is remote. It does not wait for its disk: what a
+// power cut takes from it, the back end brings again.
+func OpenCopy(path string) (*Store, error) { return openStore(path, sqlite.Rebuildable) }
+
+func openStore(path string, durability sqlite.Durability) (*Store, error) {
 	s := &Store{path: path, grew: make(chan struct{}, 1)}
 	var err error
-	if s.db, err = sqlite.Open(path, sqlite.Durable); err != nil {
+	if s.db, err = sqlite.Open(path, durability); err != nil {
 		return nil, s.failure(err)
 	}
 	if err := s.db.Migrate(storeFormat1); err != nil {
