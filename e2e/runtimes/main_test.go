@@ -84,10 +84,13 @@ type decoy struct {
 func newDecoy(t *testing.T) *decoy {
 	d := new(decoy)
 	s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.NotFound(w, r)
+		if r.Method == http.MethodConnect && strings.HasSuffix(r.Host, ":443") {
+			return // as a web proxy, it is asked for tunnels to the CLI's vendor, which carry no token of ours
+		}
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		d.requests = append(d.requests, fmt.Sprintf("%s %s (Authorization: %q)", r.Method, r.URL, r.Header.Get("Authorization")))
-		http.NotFound(w, r)
 	}))
 	d.url = s.URL
 	t.Cleanup(func() {

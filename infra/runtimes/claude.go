@@ -42,6 +42,7 @@ func prepareClaude(p *plan) {
 	settings := object{"env": object{"NO_PROXY": p.env["NO_PROXY"], "no_proxy": p.env["NO_PROXY"]}}
 	if p.Confined {
 		settings["sandbox"] = object{"enabled": false} // it cannot start inside ours
+		p.env["DISABLE_AUTOUPDATER"] = "1"             // nor could it replace itself
 	}
 	p.args("--settings=" + p.writeJSON("claude/settings.json", settings))
 	p.model("--model")

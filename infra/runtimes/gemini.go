@@ -44,6 +44,9 @@ func prepareGemini(p *plan) {
 	p.args("--skip-trust", "--allowed-mcp-server-names="+cmp.Or(strings.Join(p.names(), ","), "."))
 	// In a container of its own it could not reach the proxy.
 	p.env["GEMINI_SANDBOX"] = "false"
+	if p.Confined { // it could not replace itself
+		configfile.Merge(settings, object{"general": object{"enableAutoUpdate": false}})
+	}
 	if p.Untrusted {
 		p.setAside(p.repoFiles(".gemini/.env")...) // it could name the address that the model's key is sent to
 	}
