@@ -22,3 +22,15 @@ tasks:
   bench:
     desc: Run the benchmarks, or those that match the pattern after --
     cmd: go test -p 1 -count=1 -timeout 2h -run '^$' -bench {{.CLI_ARGS | default "."}} ./e2e/...
+
+  simulate:
+    desc: Simulate a million steps from a fresh seed, or pass other flags after --
+    cmd: go test -count=1 -timeout 2h -v ./e2e/simulation -seed 0 -steps 1000000 {{.CLI_ARGS}}
+
+  crash:
+    desc: Kill the control plane, the runner or the proxy under load, 200 times
+    cmd: go test -count=1 -timeout 30m -v ./e2e/runner -run Crashes -rounds 200 {{.CLI_ARGS}}
+
+  dist:
+    desc: Build the release archives and their checksums into dist/
+    cmd: .ci/dist

@@ -34,7 +34,7 @@ func (c call) allowed() []access.Level {
 		return []access.Level{access.Admin, access.Runner}
 	case strings.HasPrefix(c.command, "run.") || c.command == "server.test":
 		return []access.Level{access.Admin, access.Dispatcher}
-	case c.method == http.MethodGet && !under("tokens", "tenants", "backup"):
+	case c.method == http.MethodGet && !under("tokens", "tenants", "backup") || under("panel-links"):
 		return []access.Level{access.Admin, access.Dispatcher, access.Viewer}
 	}
 	return []access.Level{access.Admin}

@@ -11,6 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/toolcrib/toolcrib/domain/access"
+	"github.com/toolcrib/toolcrib/domain/refuse"
 )
 
 // MaxBodyBytes bounds a request's body, but for what runners ship.
@@ -63,11 +64,14 @@ func (s *server) guard(level access.Level) func(huma.Context, func(huma.Context)
 		if err == nil && level != "" {
 			err = caller.Need(level)
 		}
-		if err != nil {
+		switch {
+		case err == nil:
+			next(huma.WithValue(ctx, callerKey{}, caller))
+		case refuse.KindOf(err) == refuse.KindUnavailable:
+			Decline(w, err)
+		default:
 			s.writeProblem(w, err)
-			return
 		}
-		next(huma.WithValue(ctx, callerKey{}, caller))
 	}
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -24,10 +25,15 @@ func (a *app) reading(cmd *cobra.Command) *cobra.Command {
 
 // printJSON prints a result under --json.
 func printJSON[T any](a *app, result T) error {
-	encoder := json.NewEncoder(a.stdout)
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(result)
+	if err := encoder.Encode(result); err != nil {
+		return err
+	}
+	_, err := a.stdout.Write(narrate.VisibleJSON(text.Bytes()))
+	return err
 }
 
 // printList prints items as JSON or as a table. The header's names are parted by tabs.

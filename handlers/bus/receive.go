@@ -1,0 +1,125 @@
+package bus
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/toolcrib/toolcrib/domain/access"
+	"github.com/toolcrib/toolcrib/domain/event"
+	"github.com/toolcrib/toolcrib/domain/refuse"
+	"github.com/toolcrib/toolcrib/handlers/commands"
+	"github.com/toolcrib/toolcrib/infra/signed"
+	"github.com/toolcrib/toolcrib/infra/topics"
+	"github.com/toolcrib/toolcrib/projections/active"
+)
+
+// Place is where a record lies on the command topic.
+type Place struct {
+	Partition int64 `json:"partition"`
+	Offset    int64 `json:"offset"`
+}
+
+// Reply is what became of a command whose signature held. It has an outcome or a refusal.
+type Reply struct {
+	ID      string         `json:"id"`
+	Key     string         `json:"key"`
+	Outcome *event.Outcome `json:"outcome,omitempty"`
+	Refusal *refuse.Error  `json:"refusal,omitempty"`
+	Place
+}
+
+// DeadLetter points at a record that is no valid command. Its reason is in our words alone:
+// the record may hold anything.
+type DeadLetter struct {
+	Place
+	Reason string `json:"reason"`
+}
+
+// retryPause is how long a record waits when the log or the topics are away. Those behind it wait too, and keep their order.
+const retryPause = time.Second
+
+func (s service) receive(m *message.Message) error {
+	var at Place
+	at.Partition, _ = strconv.ParseInt(m.Metadata[topics.Partition], 10, 64) // the subscriber has set both
+	at.Offset, _ = strconv.ParseInt(m.Metadata[topics.Offset], 10, 64)
+	ctx := m.Context()
+	err := s.settle(ctx, at, m.Payload)
+	if err != nil && ctx.Err() == nil {
+		s.Logger.Warn().Err(err).Int64("partition", at.Partition).Int64("offset", at.Offset).Msg("a command from the topic will be tried again")
+		select {
+		case <-ctx.Done():
+		case <-time.After(retryPause):
+		}
+	}
+	return err
+}
+
+// settle fails only if the record should come again.
+func (s service) settle(ctx context.Context, at Place, payload []byte) error {
+	record, err := signed.Parse(payload)
+	if err != nil {
+		return s.bury(ctx, at, err.Error())
+	}
+	if err := s.Log.Sync(ctx); err != nil {
+		return err
+	}
+	key, found, err := active.Key(s.Log.Views, record.KeyID())
+	if err != nil {
+		return err
+	}
+	if !found {
+		return s.bury(ctx, at, "the kid names no key that is registered and not revoked")
+	}
+	envelope, err := record.Open(key.PublicKey)
+	if err != nil {
+		return s.bury(ctx, at, err.Error())
+	}
+	if envelope.ID == "" || commands.CheckID(envelope.ID) != nil {
+		return s.bury(ctx, at, "the envelope's id is missing or malformed")
+	}
+
+	reply := Reply{ID: envelope.ID, Key: access.KeyID(key.Tenant, key.Name), Place: at}
+	if reply.Outcome, err = s.apply(ctx, at, key.Caller, envelope); err != nil {
+		if !errors.As(err, &reply.Refusal) || reply.Refusal.Kind == refuse.KindUnavailable {
+			return err
+		}
+	}
+	return publish(ctx, s.Topics, Replies, key.Tenant, reply)
+}
+
+func (s service) apply(ctx context.Context, at Place, caller access.Caller, envelope event.Envelope) (*event.Outcome, error) {
+	if refusal := commands.CheckPublishable(envelope); refusal != nil {
+		reason := "the command is malformed; its reply says how"
+		if errors.Is(refusal, commands.ErrLiteral) {
+			reason = "the command holds a literal value: if that is a credential, replace it"
+		}
+		if err := s.bury(ctx, at, reason); err != nil {
+			return nil, err
+		}
+		return nil, refusal
+	}
+	outcome, err := s.SubmitPublished(ctx, caller, envelope)
+	if err != nil {
+		return nil, err
+	}
+	return &outcome, nil
+}
+
+func (s service) bury(ctx context.Context, at Place, reason string) error {
+	s.Logger.Warn().Int64("partition", at.Partition).Int64("offset", at.Offset).Str("reason", reason).Msg("a record on the command topic is no valid command")
+	return publish(ctx, s.Topics, DeadLetters, "", DeadLetter{at, reason})
+}
+
+func publish[T Reply | DeadLetter](ctx context.Context, to message.Publisher, topic, key string, value T) error {
+	payload, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return to.Publish(topic, record(ctx, watermill.NewUUID(), key, "application/json", payload))
+}
