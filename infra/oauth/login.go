@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/subtle"
-	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
 	"golang.org/x/oauth2"
 
 	"github.com/toolcrib/toolcrib/domain/connection"
@@ -81,19 +79,17 @@ func (l *Pending) beginInBrowser(p *provider, redirect string) string {
 }
 
 func (a *Account) beginOnDevice(ctx context.Context, p *provider, l *Pending, prompt *connection.Prompt) error {
-	reply, err := a.post(ctx, &l.Client, p.DeviceEndpoint, form("scope", strings.Join(l.Scopes, " "), "resource", p.resource))
+	c := l.Client // this endpoint may not check the secret, so it tells nothing of how the token endpoint wants it
+	reply, err := a.post(ctx, &c, p.DeviceEndpoint, form("scope", strings.Join(l.Scopes, " "), "resource", p.resource))
 	if err != nil {
 		return err
 	}
-	defer reply.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(reply.Body, maxDocumentBytes))
-	var device oauth2.DeviceAuthResponse
-	if err != nil || json.Unmarshal(data, &device) != nil || device.DeviceCode == "" {
-		return answered(p.DeviceEndpoint, reply.StatusCode, gjson.GetBytes(data, "error").Str, gjson.GetBytes(data, "error_description").Str, a.secret(&l.Client))
+	if l.DeviceCode = reply.Get("device_code"); l.DeviceCode == "" {
+		return refusal("%s gave no device code: leave out --device, or check --device-url", host(p.DeviceEndpoint))
 	}
-	l.DeviceCode = device.DeviceCode
-	prompt.URL, prompt.UserCode = cmp.Or(device.VerificationURIComplete, device.VerificationURI), device.UserCode
-	prompt.Interval = int(min(max(cmp.Or(device.Interval, 5), 1), 60))
+	prompt.URL = cmp.Or(reply.Get("verification_uri_complete"), reply.Get("verification_uri"), reply.Get("verification_url"))
+	interval, _ := strconv.Atoi(reply.Get("interval"))
+	prompt.UserCode, prompt.Interval = reply.Get("user_code"), min(max(cmp.Or(interval, 5), 1), 60)
 	return nil
 }
 

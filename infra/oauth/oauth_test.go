@@ -37,6 +37,8 @@ func TestRule9_OnlyADeadGrantCountsAsRevoked(t *testing.T) {
 		{400, `{"error":"invalid_grant","error_description":"refresh-old of client-secret-1 is spent"}`, false, connection.Revoked},
 		{200, `{"error":"bad_refresh_token"}`, false, connection.Revoked},
 		{200, `{"ok":false,"error":"invalid_refresh_token"}`, false, connection.Revoked},
+		{401, `{"error":"invalid_token"}`, false, connection.Revoked},
+		{400, `error=invalid_grant`, false, connection.Revoked},
 		{401, `{"error":"invalid_client"}`, true, connection.Revoked},
 		{401, `{"error":"invalid_client"}`, false, connection.Refusal},
 		{403, `<h1>Blocked by the firewall</h1>`, false, connection.Refusal},
@@ -68,6 +70,10 @@ func TestRepliesAsProvidersWriteThem(t *testing.T) {
 		{"application/json", `{"access_token":"new","expires_in":"3600"}`, "refresh-old", time.Hour},
 		{"application/json", `{"access_token":"new","expires_in":0}`, "refresh-old", 0},
 		{"application/x-www-form-urlencoded", `access_token=new&refresh_token=next&expires_in=3600`, "next", time.Hour},
+		{"application/json", `{"access_token":"new","refresh_token":"next","expires_in":3599.9,"error":null}`, "next", time.Hour},
+		{"application/json", "\ufeff" + `{"access_token":"new","refresh_token":"","expires_in":""}`, "refresh-old", 0},
+		{"text/plain; charset=utf-8", `{"access_token":"new","refresh_token":"next"}`, "next", 0},
+		{"text/html", "access_token=new&refresh_token=next\n", "next", 0},
 	} {
 		got, err := account().Refresh(t.Context(), session(serve(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", c.contentType)
@@ -96,6 +102,22 @@ func TestRule9_ARefreshTokenIsSentOnceAndFollowsNoRedirect(t *testing.T) {
 		if _, err := account().Refresh(t.Context(), s); err == nil || len(requests) != 1 {
 			t.Errorf("%s gave %v after %d requests", name, err, len(requests))
 		}
+	}
+}
+
+func TestADeviceEndpointMayWantTheSecretInTheForm(t *testing.T) {
+	a := account()
+	a.TokenURL = serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.PostFormValue("client_secret") != "client-secret-1" {
+			http.Error(w, "error=invalid_client", http.StatusUnauthorized)
+			return
+		}
+		fmt.Fprint(w, "device_code=d&user_code=ABCD&interval=2&verification_url=https://id.test/device")
+	})
+	a.DeviceURL = a.TokenURL
+	_, prompt, err := a.Begin(t.Context(), "state", "", nil, nil)
+	if want := (connection.Prompt{URL: "https://id.test/device", UserCode: "ABCD", Interval: 2, State: "state"}); err != nil || prompt != want {
+		t.Errorf("got %+v, %v", prompt, err)
 	}
 }
 
