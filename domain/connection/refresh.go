@@ -22,11 +22,18 @@ func (c *Connection) hold(s Session) {
 	c.Session, c.Refresh, c.State, c.Reason = s, Refresh{}, Connected, ""
 }
 
+// assumedLife is how long a token is used whose provider names no expiry. It may have one all the
+// same, and a stdio server, which holds it in a variable, has no 401 to show for that.
+const assumedLife = 15 * time.Minute
+
 // Due is when the access token should be replaced: five minutes before it expires, or halfway
-// through a short life. It is zero for one that is not known to expire.
+// through a short life. It is zero for one that cannot be renewed and is not known to expire.
 func (s Session) Due() time.Time {
-	if s.Expires.IsZero() || !s.Renewable {
+	switch {
+	case !s.Renewable:
 		return s.Expires
+	case s.Expires.IsZero():
+		return s.Obtained.Add(assumedLife)
 	}
 	return s.Expires.Add(-min(5*time.Minute, s.Expires.Sub(s.Obtained)/2))
 }
@@ -46,7 +53,19 @@ const (
 	// RefreshWindow is how long the others wait for a winner that may have died. It leaves the
 	// winner time to store its result, and the nodes' clocks room to differ.
 	RefreshWindow = 35 * time.Second
+	// refreshGrace is how long a refresh is waited for while the last token is still good.
+	refreshGrace = 3 * time.Second
 )
+
+func (r Refresh) graceEnd() time.Time { return r.Deadline.Add(refreshGrace - RefreshWindow) }
+
+// Patience is how long to wait for the refresh that is under way, before deciding again.
+func (r Refresh) Patience(now time.Time) time.Duration {
+	if now.Before(r.graceEnd()) {
+		return r.graceEnd().Sub(now)
+	}
+	return r.Deadline.Sub(now)
+}
 
 // Step is what someone who needs an access token does next.
 type Step int
@@ -75,6 +94,10 @@ func (c *Connection) Next(name string, rejected int64, now time.Time) (Step, err
 	case s.Key != "" && !s.Renewable:
 		return Abandon, nil
 	case now.Before(c.Refresh.Deadline):
+		lasts := s.Expires.IsZero() || s.Expires.Sub(now) > refreshGrace
+		if accepted && lasts && !now.Before(c.Refresh.graceEnd()) { // the provider hangs
+			return Use, nil
+		}
 		return Wait, nil
 	case !now.Before(c.Refresh.Pause):
 		return Start, nil
@@ -198,6 +221,7 @@ func (s Settle) Decide(c *Connection) ([]event.Event, error) {
 	case s.Failure == Revoked && !c.ServiceAccount():
 		return []event.Event{GrantLost{c.Name, s.Reason}}, nil
 	}
-	pause := 250 * time.Millisecond << min(c.Refresh.Failures, 6)
+	// Four seconds at most, so that a run that starts once the provider is back gets its token in time.
+	pause := 250 * time.Millisecond << min(c.Refresh.Failures, 4)
 	return []event.Event{RefreshFailed{Name: c.Name, Reason: s.Reason, Refused: s.Failure != Outage, Pause: s.Now.Add(pause)}}, nil
 }

@@ -73,6 +73,39 @@ func TestAnOutageKeepsTheGrantAndARevocationEndsIt(t *testing.T) {
 	then(t, c, Renew{ID: "c", Now: at(62)}, "conflict")
 }
 
+func TestRule9_AHangingProviderDoesNotHoldBackAGoodToken(t *testing.T) {
+	c := signedIn(true)
+	then(t, c, Renew{ID: "a", Now: at(56)}, "refresh_started")
+	later := at(56).Add(c.Refresh.Patience(at(56)))
+	for _, try := range []struct {
+		now      time.Time
+		rejected int64
+		want     Step
+	}{{at(56), 0, Wait}, {later, 0, Use}, {later, c.Session.Serial, Wait}} {
+		if step, err := c.Next("crm", try.rejected, try.now); step != try.want || err != nil {
+			t.Errorf("%+v gave %d, %v", try, step, err)
+		}
+	}
+	if token := c.Token("t", later); token.RenewIn < refreshGrace.Milliseconds() {
+		t.Errorf("every call would ask again: %+v", token)
+	}
+}
+
+func TestRule9_ATokenWithNoExpiryIsStillReplaced(t *testing.T) {
+	c := signedIn(true)
+	c.Session.Expires = time.Time{}
+	if token := c.Token("t", at(14)); token.RenewIn != 60_001 || token.ExpiresIn != 0 {
+		t.Errorf("the token is %+v", token)
+	}
+	then(t, c, Renew{ID: "a", Now: at(14)}, "")
+	for minute := 15.0; minute < 25; minute++ {
+		then(t, c, Renew{ID: "a", Now: at(minute)}, "refresh_started")
+		then(t, c, Settle{Started: *c, Failure: Outage, Now: at(minute)}, "refresh_failed")
+		then(t, c, Renew{ID: "b", Now: at(minute)}, "")
+	}
+	then(t, c, Renew{ID: "a", Now: at(24).Add(4 * time.Second)}, "refresh_started")
+}
+
 func TestRule11_ADisconnectBeatsWhatIsUnderWay(t *testing.T) {
 	c := signedIn(true)
 	then(t, c, Renew{ID: "a", Now: at(60)}, "refresh_started")

@@ -76,7 +76,8 @@ func (h *Handlers) freshSession(ctx, wait context.Context, caller access.Caller,
 	c, err := connections.Find(h.Log.Views, tenant, name)
 	for asked := c; err == nil; {
 		var step connection.Step
-		if step, err = c.NextSince(&asked, name, rejected, h.Now()); err != nil {
+		now := h.Now()
+		if step, err = c.NextSince(&asked, name, rejected, now); err != nil {
 			break
 		}
 		switch version := c.Version; {
@@ -92,7 +93,7 @@ func (h *Handlers) freshSession(ctx, wait context.Context, caller access.Caller,
 		case wait.Err() != nil:
 			err = refuse.Unavailable("the connection %q is still waiting for its provider", name)
 		case step == connection.Wait:
-			c, err = h.awaitRefresh(wait, tenant, c)
+			c, err = h.awaitRefresh(wait, tenant, c, c.Refresh.Patience(now))
 		default:
 			c, err = h.raceToRefresh(ctx, caller, tenant, connection.Renew{Name: name, ID: rand.Text(), Rejected: rejected})
 		}
@@ -120,9 +121,9 @@ func (h *Handlers) raceToRefresh(ctx context.Context, caller access.Caller, tena
 	return c, err
 }
 
-// awaitRefresh returns the connection once it has changed, or the refresh has run out of time.
-func (h *Handlers) awaitRefresh(wait context.Context, tenant string, seen connection.Connection) (c connection.Connection, err error) {
-	wait, cancel := context.WithTimeout(wait, seen.Refresh.Deadline.Sub(h.Now()))
+// awaitRefresh returns the connection once it has changed, or patience has run out.
+func (h *Handlers) awaitRefresh(wait context.Context, tenant string, seen connection.Connection, patience time.Duration) (c connection.Connection, err error) {
+	wait, cancel := context.WithTimeout(wait, patience)
 	defer cancel()
 	err = h.Log.Await(wait, func() (bool, error) {
 		c, err = connections.Find(h.Log.Views, tenant, seen.Name)

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -40,11 +41,18 @@ type tokenSource struct {
 	warned []string
 }
 
-// heldToken has its times on this machine's clock. They are zero if it is not known to expire.
+// heldToken has its times on this machine's clock. Zero means never.
 type heldToken struct {
 	connection.Token
 	renew, expires time.Time
 	rejected       bool
+}
+
+func timeIn(now time.Time, milliseconds int64) time.Time {
+	if milliseconds == 0 {
+		return time.Time{}
+	}
+	return now.Add(time.Duration(milliseconds) * time.Millisecond)
 }
 
 func (h heldToken) goodUntil(t time.Time) bool {
@@ -120,16 +128,14 @@ func (s *tokenSource) renew(ctx context.Context) (string, error) {
 	defer s.mu.Unlock()
 	now := time.Now()
 	switch kind := refuse.KindOf(err); {
-	case err == nil && token.ExpiresIn == 0:
-		s.held = heldToken{Token: token}
 	case err == nil:
-		s.held = heldToken{Token: token, renew: now.Add(time.Duration(token.RenewIn) * time.Millisecond),
-			expires: now.Add(time.Duration(token.ExpiresIn) * time.Millisecond)}
+		s.held = heldToken{Token: token, renew: timeIn(now, token.RenewIn), expires: timeIn(now, token.ExpiresIn)}
 	case kind != "" && kind != refuse.KindUnavailable: // what the control plane no longer grants is not used either
 		s.held = heldToken{Token: s.held.Token, renew: now, expires: now}
 		return "", err
 	case s.held.goodUntil(s.held.expires):
-		s.held.renew = now.Add(min(s.held.expires.Sub(now)/2, 30*time.Second))
+		left := cmp.Or(s.held.expires, now.Add(time.Minute)).Sub(now)
+		s.held.renew = now.Add(min(left/2, 30*time.Second))
 	case ctx.Err() != nil:
 		return "", refuse.Unavailable("the connection %q got no token in time: its provider or the control plane is slow", s.connection)
 	default:
