@@ -174,4 +174,8 @@ func TestRule12_TheLogAndTheTimelineNameServerAndSecret(t *testing.T) {
 
 	c.Pipe(mockoauth.ClientSecret, "secret", "set", "acme")
 	wantLine(t, tell(t, c, runner).timeline, "server tracker attached with 1 tool")
+
+	c.Run("connection", "disconnect", "acme")
+	c.Run("secret", "remove", "key", "--force")
+	tell(t, c, runner).wantStopped(t, `the server "tracker" needs the secret "key", and it was deleted: store it again with 'toolcrib secret set key'`)
 }

@@ -33,17 +33,21 @@ func (r *resolver) connection(s *registry.Server) (withheld string) {
 		return ""
 	}
 	if err := c.Unusable(s.Connection); err != nil {
+		r.needStored(s, s.Secrets(), "") // they are not handed out, but a deleted one still fails the attempt
 		return err.Error()
 	}
-	for _, name := range c.Secrets() {
+	r.needStored(s, c.Secrets(), fmt.Sprintf(" for its connection %q", c.Name))
+	return ""
+}
+
+func (r *resolver) needStored(s *registry.Server, secrets []string, purpose string) {
+	for _, name := range secrets {
 		if _, found, err := active.FindSecret(r.h.Log.Views, r.tenant, name); err != nil {
 			r.err = err
 		} else if !found && r.missing == "" {
-			r.missing = fmt.Sprintf("the server %q needs the secret %q for its connection %q, and it was deleted: store it again with 'toolcrib secret set %[2]s'",
-				s.Name, name, c.Name)
+			r.missing = fmt.Sprintf("the server %q needs the secret %q%s, and it was deleted: store it again with 'toolcrib secret set %[2]s'", s.Name, name, purpose)
 		}
 	}
-	return ""
 }
 
 // SecretUsers says for each secret's name what points at it.
