@@ -44,6 +44,7 @@ type Bridge struct {
 	base   *url.URL
 	client *http.Client
 	mcp    *server.MCPServer
+	barred barred
 }
 
 // New returns the bridge to an API. It sends nothing.
@@ -110,9 +111,6 @@ type plainResult struct {
 	Content []mcp.Content `json:"content"`
 	IsError bool          `json:"isError,omitempty"`
 }
-
-// Close drops the idle connections.
-func (b *Bridge) Close() { b.client.CloseIdleConnections() }
 
 func (b *Bridge) describe(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	paths := "any under the base URL"

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -49,7 +50,6 @@ func newAPI(t *testing.T, server registry.Server, handle http.HandlerFunc) *api 
 	if a.Bridge, err = New(Config{Server: server, Access: access, Masker: mask.New("h-123456")}); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(a.Close)
 	a.origin = mock.URL
 	return a
 }
@@ -87,6 +87,7 @@ func TestRequestsArriveAsWritten(t *testing.T) {
 		`{"path":"/files/a..b/.env:get"}`: "GET /v2/files/a..b/.env:get?key=k-123456",
 		`{"path":"/items?b=1&a=x%26y","query":{"id":9007199254740993,"tag":["a b",true],"no":null}}`: "GET /v2/items?key=k-123456&b=1&a=x%26y&id=9007199254740993&tag=a%20b&tag=true",
 		`{"path":"` + a.origin + `/v2/items?page=2&key=[masked]"}`:                                   "GET /v2/items?key=k-123456&page=2",
+		`{"path":"/items?a=1","query":"?b=x y&key=mine"}`:                                            "GET /v2/items?key=k-123456&a=1&b=x%20y",
 		`{"method":"post","path":"/items","body":{"id": 9007199254740993}}`:                          `POST /v2/items?key=k-123456 application/json {"id": 9007199254740993}`,
 		`{"method":"POST","path":"/items","body":"a,b","headers":{"content-type":"text/csv"}}`:       "POST /v2/items?key=k-123456 text/csv a,b",
 		`{"method":"POST","path":"/items","body_base64":"/wE="}`:                                     "POST /v2/items?key=k-123456 application/octet-stream \xff\x01",
@@ -103,7 +104,7 @@ func TestRequestsOutsideTheGrantAreNotSent(t *testing.T) {
 	a := newAPI(t, registry.Server{}, nil)
 	refused := []string{
 		`{"method":"POST","path":"/x"}`, `{"method":"TRACE","path":"/x"}`, `{"path":"/x","body":"b"}`, `{"url":"/x"}`,
-		`{"path":"/x?_method=DELETE"}`, `{"path":"/x?%5Fmethod=DELETE"}`, `{"path":"/x","query":{"access_token":"t"}}`,
+		`{"path":"/x?_method=DELETE"}`, `{"path":"/x?%5Fmethod=DELETE"}`, `{"path":"/x","query":{"access_token":"t"}}`, `{"path":"/x","query":"_method=PUT"}`,
 		`{"path":"/x","headers":{"A":"b\r\nHost: c"}}`, `{"path":"/x","headers":{"Authorization ":"b"}}`, `{"path":"/x","headers":"A: b"}`,
 	}
 	for _, name := range []string{"authorization", "Cookie", "X-Shop-Key", "x_shop_key", "Host", "X-HTTP-Method-Override", "X-Original-URL", "Accept-Encoding"} {
@@ -201,6 +202,30 @@ func TestRepliesComeBackByteForByte(t *testing.T) {
 	}
 }
 
+func TestRule7_ACompressedReplyIsUnpackedOrWithheld(t *testing.T) {
+	a := newAPI(t, registry.Server{}, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		packed := gzip.NewWriter(w)
+		_, _ = io.WriteString(packed, "plain")
+		_ = packed.Close()
+	})
+	a.Access.Headers = []credential.Pair{{Name: "Accept-Encoding", Value: "gzip, br"}}
+	if r := a.call(t, "request", `{"path":"/x"}`); r.IsError || r.Content[1].Text != "plain" {
+		t.Errorf("whole: %+v", r)
+	}
+	if r := a.call(t, "request", `{"path":"/x","headers":{"Range":"bytes=0-"}}`); !r.IsError || len(r.Content) != 1 {
+		t.Errorf("with a range: %+v", r)
+	}
+}
+
+func TestALinkWithAMaskedKeyCanBeFollowed(t *testing.T) {
+	a := newAPI(t, registry.Server{}, nil)
+	a.base.Path = "/h-123456/v2"
+	if target, err := a.locate(a.origin + "/[masked]/v2/items"); err != nil || target.Path != "/h-123456/v2/items" {
+		t.Errorf("got %v, %v", target, err)
+	}
+}
+
 func TestRule15_ARequestThatMayHaveRunIsNotResent(t *testing.T) {
 	a := newAPI(t, registry.Server{}, func(_ http.ResponseWriter, r *http.Request) {
 		if path.Base(r.URL.Path) == "drop" {
@@ -246,5 +271,24 @@ func TestOneNewTokenAfterA401(t *testing.T) {
 	}
 	if a.call(t, "request", `{"path":"/admin"}`); !slices.Equal(tokens.forbidden, []string{"Bearer scope=admin"}) {
 		t.Errorf("the 403 was told as %v", tokens.forbidden)
+	}
+}
+
+func TestARouteThatAlwaysAnswers401StopsCostingTokens(t *testing.T) {
+	a := newAPI(t, registry.Server{}, func(w http.ResponseWriter, r *http.Request) {
+		if path.Base(r.URL.Path) == "never" || r.Header.Get("Authorization") != "Bearer t3" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+	})
+	tokens := &countedTokens{}
+	a.Tokens = tokens
+	for page := range 5 {
+		a.call(t, "request", fmt.Sprintf(`{"path":"/never?page=%d"}`, page))
+	}
+	if tokens.serial != 2 {
+		t.Errorf("it cost %d tokens", tokens.serial)
+	}
+	if r := a.call(t, "request", `{"path":"/other"}`); r.IsError {
+		t.Errorf("another route got no new token: %+v", r)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -49,14 +50,22 @@ func (b *Bridge) exchange(ctx context.Context, out *outgoing) (*mcp.CallToolResu
 		return nil, fmt.Errorf("not sent: %w", err)
 	}
 	reply, body, err := b.send(ctx, out, token)
-	turnedAway := reply.StatusCode == http.StatusUnauthorized || reply.StatusCode == http.StatusForbidden
+	route := out.method + " " + out.target.Path
+	if reply.StatusCode != http.StatusUnauthorized {
+		b.barred.lift(route)
+	}
+	turnedAway := reply.StatusCode == http.StatusUnauthorized && !b.barred.holds(route) || reply.StatusCode == http.StatusForbidden
 	if turnedAway && b.Tokens != nil && b.Tokens.Rejected(ctx, token, reply.StatusCode, reply.Header.Values("WWW-Authenticate")) {
 		if token, err = b.token(ctx); err != nil {
 			result := b.result(reply, body)
 			result.Content = append(result.Content, mcp.NewTextContent(err.Error()))
 			return result, nil
 		}
-		reply, body, err = b.send(ctx, out, token)
+		if reply, body, err = b.send(ctx, out, token); reply.StatusCode == http.StatusUnauthorized {
+			b.barred.refused(route)
+		} else {
+			b.barred.lift(route)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -107,12 +116,17 @@ func (b *Bridge) send(ctx context.Context, out *outgoing, token string) (head, [
 	case tooLarge || len(body) > MaxBodyBytes:
 		return head{}, nil, fmt.Errorf("the API answered %d, but its body is larger than the limit of %d MiB: ask for a page, or send a Range header",
 			reply.StatusCode, MaxBodyBytes>>20)
+	case len(body) > 0 && slices.ContainsFunc(reply.Header.Values("Content-Encoding"), compressed.MatchString):
+		return head{reply.StatusCode, reply.Header}, nil, fmt.Errorf("the API answered %d, but compressed its body unasked, "+
+			"so that it cannot be checked for credentials: leave out any Range header", reply.StatusCode)
 	}
 	return head{reply.StatusCode, reply.Header}, body, nil
 }
 
+var compressed = regexp.MustCompile(`(?i)\b(gzip|deflate|br|zstd|compress)\b`)
+
 // shownHeaders are those that a caller needs to read the body, to find the next page or to wait.
-var shownHeaders = []string{"Content-Type", "Content-Encoding", "Content-Range", "Link", "Location", "Retry-After", "ETag", "Last-Modified"}
+var shownHeaders = []string{"Content-Type", "Content-Range", "Link", "Location", "Retry-After", "ETag", "Last-Modified"}
 
 // result puts the status and the headers in one block, and the body in the next.
 func (b *Bridge) result(reply head, body []byte) *mcp.CallToolResult {

@@ -29,7 +29,11 @@ func (b *Bridge) locate(path string) (*url.URL, error) {
 	path, _, _ = strings.Cut(path, "#")
 	path, query, _ := strings.Cut(path, "?")
 	if first, _, _ := strings.Cut(path, "/"); strings.HasSuffix(first, ":") {
-		whole, within := strings.CutPrefix(path, b.base.Scheme+"://"+b.base.Host+root)
+		base := b.base.Scheme + "://" + b.base.Host + root
+		whole, within := strings.CutPrefix(path, base)
+		if !within { // a link has reached the caller with any key in the base URL masked
+			whole, within = strings.CutPrefix(path, b.Masker.String(base))
+		}
 		if !within || whole != "" && whole[0] != '/' {
 			return nil, errOutside
 		}

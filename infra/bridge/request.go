@@ -124,6 +124,9 @@ var ownParameter = regexp.MustCompile(`(?i)^ *([_.$]method|access_token|\$?(x-)?
 // query joins the base URL's parameters and the caller's. Those of the base URL may be credentials,
 // so the caller's of the same name are dropped: a link to the next page holds them, masked.
 func (b *Bridge) query(inPath string, given gjson.Result) (string, error) {
+	if given.Type == gjson.String {
+		inPath, given = inPath+"&"+strings.TrimPrefix(given.Str, "?"), gjson.Result{}
+	}
 	more, err := pairs("query", given)
 	if err != nil {
 		return "", err
@@ -170,5 +173,6 @@ func (b *Bridge) header(given gjson.Result) (http.Header, error) {
 	for _, h := range b.Access.Headers {
 		header.Set(h.Name, h.Value)
 	}
+	header.Del("Accept-Encoding") // the transport unpacks only what it has asked for itself
 	return header, nil
 }
