@@ -23,12 +23,13 @@ func TestASecretInUseIsRemovedOnlyByForce(t *testing.T) {
 
 func TestRule8_WhatIsShownOfAURLHoldsNoKey(t *testing.T) {
 	for typed, want := range map[string]string{
-		"https://example.com/v1/mcp":                  "https://example.com/v1/mcp",
-		"https://me:KEY@example.com/mcp":              "https://***@example.com/mcp",
-		"https://example.com/s/K3Y/mcp":               "https://example.com/s/***/mcp",
-		"https://example.com/mcp?key=KEY&KEY#KEY":     "https://example.com/mcp?key=***&***#***",
-		"https://example.com/mcp?key=${secret:pat}":   "https://example.com/mcp?key=${secret:pat}",
-		"https://example.com/mcp?key=K${secret:pat}Y": "https://example.com/mcp?key=***${secret:pat}***",
+		"https://example.com/v1/mcp":                         "https://example.com/v1/mcp",
+		"https://example.com/api/3/2010-04-01/Accounts/4711": "https://example.com/api/3/2010-04-01/Accounts/***",
+		"https://me:KEY@example.com/mcp":                     "https://***@example.com/mcp",
+		"https://example.com/s/K3Y/mcp":                      "https://example.com/s/***/mcp",
+		"https://example.com/mcp?key=KEY&KEY#KEY":            "https://example.com/mcp?key=***&***#***",
+		"https://example.com/mcp?key=${secret:pat}":          "https://example.com/mcp?key=${secret:pat}",
+		"https://example.com/mcp?key=K${secret:pat}Y":        "https://example.com/mcp?key=***${secret:pat}***",
 	} {
 		if got := ShowURL(typed); got != want {
 			t.Errorf("%s shows as %s, want %s", typed, got, want)

@@ -29,8 +29,8 @@ func validPort(port string) bool {
 	return port == "" || err == nil && n > 0
 }
 
-// plainSegment matches the path segments that are surely no key: short words, and versions.
-var plainSegment = regexp.MustCompile(`^(\.?[a-z]{0,12}|v[0-9][0-9.]{0,4}([a-z]{1,5}[0-9]?)?)$`)
+// plainSegment matches the path segments that are surely no key: short words, and versions such as v1beta, 2.0 and 2010-04-01.
+var plainSegment = regexp.MustCompile(`^(\.?[a-z]{0,12}|[A-Z][a-z]{1,11}|v[0-9][0-9.]{0,4}([a-z]{1,5}[0-9]?)?|[0-9]{1,2}(\.[0-9]{1,2})?|20[0-9]{2}(-[0-9]{2}){1,2})$`)
 
 // ShowURL hides each part of a URL where people put keys: the user, the query's values,
 // the fragment, and any path segment that is not a plain word.
