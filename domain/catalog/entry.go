@@ -4,6 +4,8 @@
 // anything is registered. It cannot choose the program, leave the version open or name a stored secret.
 package catalog
 
+import "strings"
+
 // Entry is the part of a server.json that toolcrib uses.
 type Entry struct {
 	Name        string      `json:"name"`
@@ -70,6 +72,18 @@ func (e *Entry) Ways() []string {
 		}
 	}
 	return ways
+}
+
+// listed names each package and remote by its types, whether or not it can be installed.
+func (e *Entry) listed() string {
+	var all []string
+	for _, p := range e.Packages {
+		all = append(all, strings.TrimSuffix(p.RegistryType+" over "+p.Transport.Type, " over "))
+	}
+	for _, r := range e.Remotes {
+		all = append(all, r.Type)
+	}
+	return strings.Join(all, ", ")
 }
 
 func (e *Entry) remote() *Transport {

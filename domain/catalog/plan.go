@@ -59,7 +59,8 @@ func (e *Entry) Plan(c Choices) (*Plan, error) {
 	case e.Status == "deleted":
 		return nil, refuse.Conflict("the registry has withdrawn %.100q: choose another server", e.Name)
 	case len(ways) == 0:
-		return nil, refuse.Invalid("%.100q has no remote address, and no npm or PyPI package that speaks stdio: register it by hand with 'toolcrib mcp add'", e.Name)
+		return nil, refuse.Invalid("%.100q has no remote address, and no npm or PyPI package that speaks stdio (it lists %.200q): register it by hand with 'toolcrib mcp add'",
+			e.Name, e.listed())
 	case c.Way != "" && !slices.Contains(ways, c.Way):
 		return nil, refuse.Invalid("%.100q cannot be installed via %.20q: use %s", e.Name, c.Way, strings.Join(ways, " or "))
 	}

@@ -62,7 +62,7 @@ func TestPlan(t *testing.T) {
 		{key, Choices{Answers: answers{"units": {"m"}}}, `refused: the entry has no input "units"`},
 		{npm(`,"packageArguments":[{"type":"Named","name":"--days","value":"7"}]`), Choices{}, `refused: an argument of the entry has the type "Named"`},
 		{key, Choices{Way: PyPI}, "refused: \"io.github.acme/tide-mcp\" cannot be installed via \"pypi\": use npm"},
-		{`"packages":[{"registryType":"oci","identifier":"acme/tide:1"}]`, Choices{}, "refused: \"io.github.acme/tide-mcp\" has no remote address"},
+		{`"packages":[{"registryType":"oci","identifier":"acme/tide:1"}]`, Choices{}, "refused: \"io.github.acme/tide-mcp\" has no remote address, and no npm or PyPI package that speaks stdio (it lists \"oci\")"},
 		{strings.Replace(npm(""), "1.2.3", "latest", 1), Choices{}, "refused: the entry's package"},
 		{strings.Replace(npm(""), "@acme/tide", "--call=sh", 1), Choices{}, "refused: the entry's package"},
 		{npm(`,"runtimeArguments":[{"type":"named","name":"--package","value":"other"}]`), Choices{}, "refused: the entry passes \"--package\""},

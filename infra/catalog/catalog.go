@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -143,7 +144,7 @@ func (r *Registry) get(ctx context.Context, path string, into any) error {
 	case reply.StatusCode == http.StatusNotFound:
 		return errNotFound
 	case reply.StatusCode != http.StatusOK:
-		return refuse.Unavailable("the registry at %s answered %d: try again later", r.address, reply.StatusCode)
+		return refuse.Unavailable("the registry at %s answered %d: check --registry, or try again later", r.address, reply.StatusCode)
 	}
 	if err := decode(reply.Body, into); err != nil {
 		return refuse.Invalid("the answer from %s is not a registry's (%v): check --registry", r.address, err)
@@ -169,6 +170,9 @@ func Read(from io.Reader) (catalog.Entry, error) {
 	return file.Entry, nil
 }
 
+// snakeCase matches keys as the schemas before 2025-09-16 spell them. Skipped, is_secret would leave a secret unmarked.
+var snakeCase = regexp.MustCompile(`"(is_(secret|required|repeated)|value_hint|registry_(type|base_url)|(runtime|package)_arguments|environment_variables)"\s*:`)
+
 func decode(from io.Reader, into any) error {
 	data, err := io.ReadAll(io.LimitReader(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), MaxDocumentBytes+1))
 	if err != nil {
@@ -177,6 +181,7 @@ func decode(from io.Reader, into any) error {
 	if len(data) > MaxDocumentBytes {
 		return fmt.Errorf("it is larger than the limit of %d MiB", MaxDocumentBytes>>20)
 	}
+	data = snakeCase.ReplaceAllFunc(data, func(key []byte) []byte { return bytes.ReplaceAll(key, []byte("_"), nil) })
 	err = json.Unmarshal(data, into)
 	if malformed, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("line %d: %w", bytes.Count(data[:malformed.Offset], []byte("\n"))+1, err)
