@@ -21,8 +21,8 @@ func (s *Server) AllowOnly(ticked, unticked, keep []string) error {
 		if slices.ContainsFunc(allow, func(entry string) bool { return Match(entry, tool) }) {
 			continue
 		}
-		if strings.ContainsAny(tool, "*?") {
-			return refuse.Invalid("the name of the tool %.60q is a pattern, which would allow other tools too: untick it", tool)
+		if strings.ContainsAny(tool, "*?,\r\n") || tool != strings.TrimSpace(tool) {
+			return refuse.Invalid("the name of the tool %.60q reads as a pattern or a list, and would allow other tools too: untick it", tool)
 		}
 		allow = append(allow, tool)
 	}

@@ -75,7 +75,7 @@ func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	ctx, cancel := context.WithTimeout(b.ctx, time.Minute) // only to end a test that would hang
 	defer cancel()
 	if err := chromedp.Do(ctx, steps...); err != nil {
-		b.t.Fatalf("%v; the page reads:\n%s", err, eval[string](b, "document.body.innerText"))
+		b.t.Fatalf("%v; the page reads:\n%s", err, eval[string](b, "(document.querySelector(`dialog[open]`) ?? document.querySelector(`main`) ?? document.body).innerText"))
 	}
 }
 
@@ -103,7 +103,7 @@ func (b *browser) until(script string, args ...any) {
 			return
 		}
 		if time.Now().After(deadline) {
-			b.t.Fatalf("gave up waiting for %s with %q; the page reads:\n%s", script, args, eval[string](b, "document.body.innerText"))
+			b.t.Fatalf("gave up waiting for %s with %q; the page reads:\n%s", script, args, eval[string](b, "(document.querySelector(`dialog[open]`) ?? document.querySelector(`main`) ?? document.body).innerText"))
 		}
 	}
 }

@@ -62,12 +62,13 @@ func (b *browser) inspect(axe []byte, name string) {
 	for _, look := range []struct {
 		scheme        string
 		width, height int64
-	}{{"dark", 375, 760}, {"light", 1360, 900}} {
+		only          []string // of axe's rules
+	}{{"dark", 375, 760, []string{"color-contrast", "link-in-text-block", "scrollable-region-focusable"}}, {"light", 1360, 900, nil}} {
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}}})
 		crib.Must(b.t, err)
 		b.do(chromedp.EmulateViewport(look.width, look.height))
-		for _, violation := range eval[[]string](b, `axe.run({preload: false, resultTypes: ["violations"]}).then(found =>
-			found.violations.map(v => v.impact + " " + v.id + ": " + v.nodes[0].html + " " + v.nodes[0].failureSummary))`) {
+		for _, violation := range eval[[]string](b, `axe.run({preload: false, resultTypes: ["violations"], ...($1 && {runOnly: $1})}).then(found =>
+			found.violations.map(v => v.impact + " " + v.id + ": " + v.nodes[0].html + " " + v.nodes[0].failureSummary))`, look.only) {
 			b.t.Errorf("%s, %s: %s", name, look.scheme, violation)
 		}
 		if over := eval[int](b, `document.documentElement.scrollWidth - document.documentElement.clientWidth`); over > 0 {

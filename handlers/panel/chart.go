@@ -18,13 +18,14 @@ func chartOf(t usage.Totals) chart {
 	for _, hour := range t.Hours {
 		most = max(most, hour.Calls, hour.Failures)
 	}
-	for power := int64(1); ; power *= 10 { // the next round number whose half is whole
-		for _, step := range []int64{2, 4, 6, 8, 10} {
-			if step*power >= most {
-				return chart{t, step * power}
-			}
-		}
+	unit := int64(10) // the top is a round number whose half is whole
+	for unit*10 < most {
+		unit *= 10
 	}
+	if most < 10 {
+		unit = 2
+	}
+	return chart{t, max(most+unit-1, unit) / unit * unit}
 }
 
 // Half is the calls that reach the middle of the box.

@@ -1,6 +1,7 @@
 package panel
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -48,10 +49,13 @@ func (r request) duration(field string) (registry.Duration, error) {
 	return registry.Duration(d), nil
 }
 
+// continued matches a backslash that carries a line on, and as its group the quotes and escapes in which one does not.
+var continued = regexp.MustCompile(`(?s)\\\n|('[^']*'|"(?:\\.|[^"\\])*"|\\.)`)
+
 // command splits a command line as a shell would, and expands nothing.
 func (r request) command(field string) ([]string, error) {
 	var parser shellwords.Parser
-	words, err := parser.Parse(strings.ReplaceAll(r.text(field), " \\\n", " "))
+	words, err := parser.Parse(continued.ReplaceAllString(r.text(field), "$1"))
 	if err != nil || parser.Position >= 0 {
 		return nil, refuse.Invalid("the command has an open quote, or a sign such as | ; & > that needs a shell: quote that, or use sh -c '...'")
 	}

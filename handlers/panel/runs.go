@@ -44,12 +44,29 @@ func runRoutes(p *panel) {
 type runList struct {
 	listing[runs.Summary]
 	States []run.State
+	// Toolless names, by run, the servers that gave it nothing: a run can succeed without them.
+	Toolless map[string][]string
 }
 
 func (p *panel) runs(r request) (view, error) {
 	found, err := runs.List(p.Log.Views, r.Tenant, run.State(r.text("state")), r.number("before"), pageSize+1)
-	list := runList{listingOf(r, found, func(s runs.Summary) int64 { return s.Position }), []run.State{run.Queued, run.Running, run.Succeeded, run.Failed, run.Cancelled}}
-	return view{template: "runs", Title: "Runs", Section: "runs", Live: loosely, Data: list}, err
+	if err != nil {
+		return view{}, err
+	}
+	list := runList{listing: listingOf(r, found, func(s runs.Summary) int64 { return s.Position }), Toolless: map[string][]string{}}
+	list.States = []run.State{run.Queued, run.Running, run.Succeeded, run.Failed, run.Cancelled}
+	for _, item := range list.Items {
+		s, err := runs.Get(p.Log.Views, r.Tenant, item.ID)
+		if err != nil {
+			return view{}, err
+		}
+		for _, server := range cmp.Or(s.Latest(), &run.Attempt{}).Servers {
+			if server.Tools == 0 {
+				list.Toolless[item.ID] = append(list.Toolless[item.ID], server.Name)
+			}
+		}
+	}
+	return view{template: "runs", Title: "Runs", Section: "runs", Live: loosely, Data: list}, nil
 }
 
 type runForm struct {

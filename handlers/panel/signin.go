@@ -29,6 +29,10 @@ func (p *panel) signIn(r request) (next reply, err error) {
 			return next, err
 		}
 	}
-	next.Key, err = p.SignIn(r.Context(), code)
+	if next.Key, err = p.SignIn(r.Context(), code); err != nil {
+		return next, err
+	}
+	caller, err := p.Visitor(r.Context(), next.Key)
+	next.Note = "Signed in as " + caller.Name + ", in the tenant " + caller.Tenant + "." // the link may be a stranger's
 	return next, err
 }

@@ -70,6 +70,9 @@ type toolsPage struct {
 	NoRunner     bool
 }
 
+// Moved reports whether the test was of another command or address, and so of other tools.
+func (t *toolsPage) Moved() bool { return t.Test.Server.Target() != t.Target() }
+
 func (p *panel) serverTools(r request) (view, error) {
 	s, err := p.findServer(r, "tools")
 	if err != nil {

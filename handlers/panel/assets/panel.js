@@ -50,9 +50,9 @@ async function send(form) {
   form.ariaBusy = "true";
   try {
     if (error) error.textContent = "";
-    await proceed(form, await post(url, fields));
+    await proceed(form, location.href, await post(url, fields));
   } catch (refusal) {
-    if (!error) return tell(refusal.message, "bad");
+    if (!error?.isConnected) return tell(refusal.message, "bad");
     error.textContent = refusal.message;
     error.scrollIntoView({ block: "nearest" });
   } finally {
@@ -61,13 +61,15 @@ async function send(form) {
   }
 }
 
-async function proceed(form, next) {
+async function proceed(form, from, next) {
   if (next.again) return sendLater(form, next.slower);
   if (next.key) localStorage.signIn = next.key;
   if (form.matches("[data-sign-out]")) delete localStorage.signIn;
   if (/^https?:/.test(next.go)) return location.assign(next.go);
-  if (dialog.open) dialog.close();
-  await go(next.go ?? location.href, { replace: form.matches("[data-at-once]") });
+  if (location.href === from) { // or else the reader has moved on
+    dialog.close();
+    await go(next.go ?? from, { replace: form.matches("[data-at-once]") });
+  }
   if (next.note) tell(next.note);
   if (!next.dialog) return;
   openDialog(parse(next.dialog));
@@ -154,11 +156,16 @@ document.addEventListener("change", ({ target }) => target.form?.matches(".allow
 dialog.addEventListener("close", () => dialog.open || dialog.replaceChildren()); // it may have shown a token
 
 async function start() {
+  dialog.close();
   if (location.pathname !== "/sign-in") return show();
   const code = location.hash.slice(1);
   history.replaceState(null, "", "/servers");
   try {
-    if (code) localStorage.signIn = (await post("/sign-in", { code })).key;
+    if (code) {
+      const { key, note } = await post("/sign-in", { code });
+      if (localStorage.signIn) tell(note);
+      localStorage.signIn = key;
+    }
   } catch (refusal) {
     if (!localStorage.signIn) return showSignIn(refusal.message);
     tell(refusal.message, "bad");
