@@ -57,8 +57,11 @@ func (a *app) spawnServe(ctx context.Context) error {
 	if err := serve.Start(); err != nil {
 		return err
 	}
-	exited := make(chan error, 1)
-	go func() { exited <- serve.Wait() }() // ends with the control plane, or with this process
+	exited := make(chan struct{})
+	go func() { // ends with the control plane, or with this process
+		_ = serve.Wait() // its status and its log say why
+		close(exited)
+	}()
 	for poll := time.Tick(2 * time.Millisecond); ; {
 		select {
 		case <-ctx.Done():

@@ -107,7 +107,7 @@ func TestRequestsOutsideTheGrantAreNotSent(t *testing.T) {
 		`{"path":"/x?_method=DELETE"}`, `{"path":"/x?%5Fmethod=DELETE"}`, `{"path":"/x","query":{"access_token":"t"}}`, `{"path":"/x","query":"_method=PUT"}`,
 		`{"path":"/x","headers":{"A":"b\r\nHost: c"}}`, `{"path":"/x","headers":{"Authorization ":"b"}}`, `{"path":"/x","headers":"A: b"}`,
 	}
-	for _, name := range []string{"authorization", "Cookie", "X-Shop-Key", "x_shop_key", "Host", "X-HTTP-Method-Override", "X-Original-URL", "Accept-Encoding"} {
+	for _, name := range []string{"authorization", "Cookie", "X-Shop-Key", "x_shop_key", "Host", "X-HTTP-Method-Override", "X-Original-URL", "Accept-Encoding", "Range", "x-ms-range"} {
 		refused = append(refused, fmt.Sprintf(`{"path":"/x","headers":{%q:"v"}}`, name))
 	}
 	for _, p := range []string{
@@ -203,18 +203,18 @@ func TestRepliesComeBackByteForByte(t *testing.T) {
 }
 
 func TestRule7_ACompressedReplyIsUnpackedOrWithheld(t *testing.T) {
-	a := newAPI(t, registry.Server{}, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Encoding", "gzip")
+	a := newAPI(t, registry.Server{}, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Encoding", path.Base(r.URL.Path))
 		packed := gzip.NewWriter(w)
 		_, _ = io.WriteString(packed, "plain")
 		_ = packed.Close()
 	})
 	a.Access.Headers = []credential.Pair{{Name: "Accept-Encoding", Value: "gzip, br"}}
-	if r := a.call(t, "request", `{"path":"/x"}`); r.IsError || r.Content[1].Text != "plain" {
-		t.Errorf("whole: %+v", r)
+	if r := a.call(t, "request", `{"path":"/gzip"}`); r.IsError || r.Content[1].Text != "plain" {
+		t.Errorf("gzip: %+v", r)
 	}
-	if r := a.call(t, "request", `{"path":"/x","headers":{"Range":"bytes=0-"}}`); !r.IsError || len(r.Content) != 1 {
-		t.Errorf("with a range: %+v", r)
+	if r := a.call(t, "request", `{"path":"/br"}`); !r.IsError || len(r.Content) != 1 {
+		t.Errorf("brotli: %+v", r)
 	}
 }
 

@@ -114,11 +114,11 @@ func (b *Bridge) send(ctx context.Context, out *outgoing, token string) (head, [
 	case err != nil:
 		return head{}, nil, fmt.Errorf("the API answered %d, but its body broke off: %w", reply.StatusCode, err)
 	case tooLarge || len(body) > MaxBodyBytes:
-		return head{}, nil, fmt.Errorf("the API answered %d, but its body is larger than the limit of %d MiB: ask for a page, or send a Range header",
+		return head{}, nil, fmt.Errorf("the API answered %d, but its body is larger than the limit of %d MiB: ask for a page of it",
 			reply.StatusCode, MaxBodyBytes>>20)
 	case len(body) > 0 && slices.ContainsFunc(reply.Header.Values("Content-Encoding"), compressed.MatchString):
 		return head{reply.StatusCode, reply.Header}, nil, fmt.Errorf("the API answered %d, but compressed its body unasked, "+
-			"so that it cannot be checked for credentials: leave out any Range header", reply.StatusCode)
+			"so that it cannot be checked for credentials", reply.StatusCode)
 	}
 	return head{reply.StatusCode, reply.Header}, body, nil
 }

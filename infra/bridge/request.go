@@ -151,10 +151,10 @@ func (b *Bridge) query(inPath string, given gjson.Result) (string, error) {
 }
 
 // ownHeader matches the headers that say who is asking, or that send a request to another host, path or
-// method than the one that was checked. A compressed reply, for its part, could not be masked.
+// method than the one that was checked. A reply that is compressed, or read in pieces, could not be masked.
 var ownHeader = regexp.MustCompile(`^(authorization|cookie2?|(x-)?(api-?key|auth-token|access-token)|private-token|sudo|impersonate-.*|proxy(-.*)?` +
 	`|host|forwarded|x-forwarded-.*|x-(original|rewrite|envoy)-.*|x-host|x-real-ip|(x-)?(http-)?method(-override)?|destination` +
-	`|connection|keep-alive|upgrade|te|trailer|transfer-encoding|content-length|expect|accept-encoding)$`)
+	`|connection|keep-alive|upgrade|te|trailer|transfer-encoding|content-length|expect|accept-encoding|(x-)?([a-z]+-)?range)$`)
 
 func (b *Bridge) header(given gjson.Result) (http.Header, error) {
 	more, err := pairs("headers", given)
