@@ -1,8 +1,6 @@
 package run
 
 import (
-	"time"
-
 	"github.com/toolcrib/toolcrib/domain/event"
 	"github.com/toolcrib/toolcrib/domain/refuse"
 )
@@ -14,8 +12,8 @@ type Retry struct {
 
 func (Retry) CommandType() string { return "run.retry" }
 
-// Decide queues the run again, unless it was dispatched before kept, and so has lost its prompt.
-func (c Retry) Decide(r *Run, kept time.Time) ([]event.Event, error) {
+// Decide queues the run again, unless its content has expired.
+func (c Retry) Decide(r *Run, expired bool) ([]event.Event, error) {
 	switch {
 	case r.State == "":
 		return nil, NoSuchRun(c.Run)
@@ -23,7 +21,7 @@ func (c Retry) Decide(r *Run, kept time.Time) ([]event.Event, error) {
 		return nil, refuse.Conflict("only a failed or cancelled run can be retried, and the state of %s is %s", c.Run, r.State)
 	case !r.repeatable():
 		return nil, refuse.Conflict("the run %s belongs to the command that started it: run that again", c.Run)
-	case r.Dispatched.Before(kept):
+	case expired:
 		return nil, refuse.Conflict("the prompt of the run %s has expired: start a new run", c.Run)
 	}
 	return []event.Event{Requeued{Reason: "retried by hand", ByHand: true}}, nil

@@ -2,7 +2,6 @@ package run
 
 import (
 	"testing"
-	"time"
 
 	"github.com/toolcrib/toolcrib/domain/access"
 	"github.com/toolcrib/toolcrib/domain/event"
@@ -101,7 +100,7 @@ func TestCancel(t *testing.T) {
 
 func TestRetryByHand(t *testing.T) {
 	failed := Given[Run](t, dispatched, claimed, started, lost, Ended{State: Failed})
-	When(Retry{Run: "r"}.Decide(failed, Now)).Then(t, Requeued{Reason: "retried by hand", ByHand: true})
-	When(Retry{Run: "r"}.Decide(failed, Now.Add(time.Second))).Refused(t, refuse.KindConflict, "has expired")
-	When(Retry{Run: "r"}.Decide(Given[Run](t, dispatched, claimed), Now)).Refused(t, refuse.KindConflict, "only a failed or cancelled run")
+	When(Retry{Run: "r"}.Decide(failed, false)).Then(t, Requeued{Reason: "retried by hand", ByHand: true})
+	When(Retry{Run: "r"}.Decide(failed, true)).Refused(t, refuse.KindConflict, "has expired")
+	When(Retry{Run: "r"}.Decide(Given[Run](t, dispatched, claimed), false)).Refused(t, refuse.KindConflict, "only a failed or cancelled run")
 }

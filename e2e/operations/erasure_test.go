@@ -81,6 +81,8 @@ func TestExpiredRunContentGoesFromTheFilesWhileServing(t *testing.T) {
 	if calls := p.Events("audit", "log", "--type", "call.ended"); len(calls) != 2 {
 		t.Errorf("the log has %d of the 2 calls", len(calls))
 	}
+	p.Run("stop")
+	p.wantFailure("run retry "+queued, "has expired") // though the retention is long again
 	p.dispatch()
 	p.wantCredentials()
 }

@@ -2,11 +2,13 @@ package commands
 
 import (
 	"context"
+	"errors"
 
 	"github.com/toolcrib/toolcrib/domain/access"
 	"github.com/toolcrib/toolcrib/domain/event"
 	"github.com/toolcrib/toolcrib/domain/refuse"
 	"github.com/toolcrib/toolcrib/domain/run"
+	"github.com/toolcrib/toolcrib/infra/locker"
 	"github.com/toolcrib/toolcrib/projections/active"
 )
 
@@ -16,11 +18,7 @@ func init() {
 	handle(access.Dispatcher, func(h *Handlers, ctx context.Context, req request, c run.Cancel) (result, error) {
 		return decide(ctx, h, req, run.Stream(c.Run), c.Decide)
 	})
-	handle(access.Dispatcher, func(h *Handlers, ctx context.Context, req request, c run.Retry) (result, error) {
-		return decide(ctx, h, req, run.Stream(c.Run), func(r *run.Run) ([]event.Event, error) {
-			return c.Decide(r, h.Now().Add(-h.Retention))
-		})
-	})
+	handle(access.Dispatcher, (*Handlers).retry)
 }
 
 // begin decides the first commit of the run whose id derives from the request's.
@@ -40,11 +38,19 @@ func (h *Handlers) dispatch(ctx context.Context, req request, c run.Dispatch) (r
 		if err != nil {
 			return nil, err
 		}
-		entries, err := active.Entries(h.Log.Views, req.Tenant)
+		entries, err := active.EntriesFor(h.Log.Views, req.Tenant, agent.Role)
 		if err != nil {
 			return nil, err
 		}
 		return c.Decide(id, agent, entries)
+	})
+}
+
+func (h *Handlers) retry(ctx context.Context, req request, c run.Retry) (result, error) {
+	return decide(ctx, h, req, run.Stream(c.Run), func(r *run.Run) ([]event.Event, error) {
+		// A prompt may also have been swept under a shorter retention, or by a clock that has since gone back.
+		_, err := h.Locker.Get(ctx, req.Tenant, r.Spec.Prompt)
+		return c.Decide(r, errors.Is(err, locker.ErrMissing) || h.Now().Sub(r.Dispatched) > h.Retention)
 	})
 }
 
@@ -71,7 +77,7 @@ func (h *Handlers) Exec(ctx context.Context, caller access.Caller, id string, c 
 		return nil, err
 	}
 	r, err := h.begin(ctx, req, func(id string) ([]event.Event, error) {
-		entries, err := active.Entries(h.Log.Views, req.Tenant)
+		entries, err := active.EntriesFor(h.Log.Views, req.Tenant, c.Role)
 		if err != nil {
 			return nil, err
 		}

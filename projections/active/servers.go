@@ -14,6 +14,8 @@ const serversSchema = `
 CREATE TABLE servers (tenant TEXT, name TEXT, registered INTEGER, revoked INTEGER, entry TEXT, PRIMARY KEY (tenant, name));
 CREATE INDEX servers_registered ON servers (tenant, name) WHERE registered;
 CREATE INDEX servers_revoked ON servers (tenant, name) WHERE revoked;
+CREATE TABLE scopes (tenant TEXT, role TEXT, name TEXT, PRIMARY KEY (tenant, role, name)) WITHOUT ROWID;
+CREATE INDEX scopes_by_name ON scopes (tenant, name);
 CREATE TABLE revisions (tenant TEXT, name TEXT, revision INTEGER, server TEXT, PRIMARY KEY (tenant, name, revision));`
 
 func applyServer(tx *sql.Tx, c *event.Commit, e event.Event) error {
@@ -30,8 +32,26 @@ func applyServer(tx *sql.Tx, c *event.Commit, e event.Event) error {
 			}
 		}
 	}
+	if err := setScopes(tx, c.Tenant, name, &entry); err != nil {
+		return err
+	}
 	_, err = tx.Exec(`REPLACE INTO servers VALUES (?, ?, ?, ?, ?)`,
 		c.Tenant, name, len(entry.Registrations) > 0, len(entry.Revocations) > 0, rows.JSON(&entry))
+	return err
+}
+
+// setScopes notes the roles that a name is registered for. The empty one stands for the whole tenant.
+func setScopes(tx *sql.Tx, tenant, name string, entry *registry.Entry) error {
+	roles := []string{}
+	for _, r := range entry.Registrations {
+		if roles = append(roles, r.Roles...); len(r.Roles) == 0 {
+			roles = append(roles, "")
+		}
+	}
+	if _, err := tx.Exec(`DELETE FROM scopes WHERE tenant = ? AND name = ?`, tenant, name); err != nil {
+		return err
+	}
+	_, err := tx.Exec(`INSERT INTO scopes SELECT DISTINCT ?, value, ? FROM json_each(?)`, tenant, name, rows.JSON(&roles))
 	return err
 }
 
@@ -44,6 +64,12 @@ func Entry(q rows.Querier, tenant, name string) (registry.Entry, error) {
 // Entries returns the names that have a registration, in order.
 func Entries(q rows.Querier, tenant string) ([]registry.Entry, error) {
 	return rows.All[registry.Entry](q, `SELECT entry FROM servers WHERE tenant = ? AND registered ORDER BY name`, tenant)
+}
+
+// EntriesFor returns those of them that a role could get, however many other roles have.
+func EntriesFor(q rows.Querier, tenant, role string) ([]registry.Entry, error) {
+	return rows.All[registry.Entry](q, `SELECT entry FROM servers WHERE tenant = ?1
+		AND name IN (SELECT name FROM scopes WHERE tenant = ?1 AND role IN ('', ?2)) ORDER BY name`, tenant, role)
 }
 
 // Servers returns every registration, in order of name.
