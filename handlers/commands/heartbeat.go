@@ -67,7 +67,7 @@ func (h *Handlers) Heartbeat(wait context.Context, caller access.Caller, attempt
 	wait, cancel := context.WithTimeout(wait, h.Lease/3)
 	defer cancel()
 	err = h.Log.Await(wait, func() (bool, error) {
-		now, err := runs.Get(h.Log.Views, s.Tenant, s.Spec.ID)
+		now, err := h.runOf(caller, attempt)
 		if err != nil {
 			return false, err
 		}

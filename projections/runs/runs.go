@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"database/sql"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/toolcrib/toolcrib/domain/access"
@@ -24,7 +25,7 @@ func (Projection) Schema() string {
 	return `
 CREATE TABLE runs (
 	id TEXT, tenant TEXT, position INTEGER, dispatched INTEGER, probe INTEGER, pool TEXT, state TEXT, attempt TEXT,
-	summary TEXT, run TEXT, PRIMARY KEY (id, tenant));
+	summary TEXT, outline TEXT, run TEXT, PRIMARY KEY (id, tenant));
 CREATE INDEX runs_listed ON runs (tenant, position) WHERE NOT probe;
 CREATE INDEX runs_by_state ON runs (tenant, state, position) WHERE NOT probe;
 CREATE INDEX runs_queued ON runs (pool, probe, tenant, position) WHERE state = 'queued';
@@ -65,6 +66,16 @@ func (s *Snapshot) Summary() Summary {
 	}
 }
 
+// outline leaves out what attempts have reported, which is most of a run and says nothing of who holds it.
+func (s Snapshot) outline() *Snapshot {
+	s.Attempts = slices.Clone(s.Attempts)
+	for i := range s.Attempts {
+		a := &s.Attempts[i]
+		a.Servers, a.Secrets, a.Warnings = nil, nil, nil
+	}
+	return &s
+}
+
 // Apply takes in the next commits. A run that several of them touch is read and written once.
 func (Projection) Apply(tx *sql.Tx, commits []*event.Commit) error {
 	type key struct{ tenant, id string }
@@ -95,10 +106,10 @@ func (Projection) Apply(tx *sql.Tx, commits []*event.Commit) error {
 		if a := s.Latest(); a != nil {
 			attempt = a.ID
 		}
-		_, err := tx.Exec(`INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
-			SET state = excluded.state, attempt = excluded.attempt, summary = excluded.summary, run = excluded.run`,
+		_, err := tx.Exec(`INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+			SET state = excluded.state, attempt = excluded.attempt, summary = excluded.summary, outline = excluded.outline, run = excluded.run`,
 			s.Spec.ID, s.Tenant, s.Position, s.Dispatched.Unix(), s.Spec.Kind == run.Probe, s.Spec.Pool, s.State, attempt,
-			rows.JSON(new(s.Summary())), rows.JSON(s))
+			rows.JSON(new(s.Summary())), rows.JSON(s.outline()), rows.JSON(s))
 		if err != nil {
 			return err
 		}
@@ -132,9 +143,10 @@ func Find(q rows.Querier, tenant, prefix string) (*Snapshot, error) {
 	return &found[0], nil
 }
 
-// ForRunner returns the run of an attempt, among those that the caller could have claimed.
+// ForRunner returns the run of an attempt, among those that the caller could have claimed. Runners
+// ask all the time, so its attempts lack their servers, secrets and warnings.
 func ForRunner(q rows.Querier, caller access.Caller, attempt string) (*Snapshot, error) {
-	s, found, err := rows.One[Snapshot](q, `SELECT run FROM runs WHERE id = ? AND (tenant = ? OR ? AND pool = 'managed')`,
+	s, found, err := rows.One[Snapshot](q, `SELECT outline FROM runs WHERE id = ? AND (tenant = ? OR ? AND pool = 'managed')`,
 		run.Of(attempt), caller.Tenant, caller.Pool == access.Managed)
 	if err == nil && (!found || s.Attempt(attempt) == nil) {
 		err = run.NoSuchAttempt(attempt)
@@ -183,9 +195,9 @@ type Need struct {
 // since a time that may be retried by hand, whose prompts are young enough anyway.
 func Needs(q rows.Querier, tenant string, since time.Time) ([]Need, error) {
 	return rows.All[Need](q, `
-		SELECT run -> 'spec' FROM runs INDEXED BY runs_queued WHERE state = 'queued' AND tenant = ?1
-		UNION SELECT run -> 'spec' FROM runs INDEXED BY runs_running WHERE state = 'running' AND tenant = ?1
-		UNION SELECT json_object('agent', run -> '$.spec.agent', 'servers', run -> '$.spec.servers') FROM runs INDEXED BY runs_retryable
+		SELECT outline -> 'spec' FROM runs INDEXED BY runs_queued WHERE state = 'queued' AND tenant = ?1
+		UNION SELECT outline -> 'spec' FROM runs INDEXED BY runs_running WHERE state = 'running' AND tenant = ?1
+		UNION SELECT json_object('agent', outline -> '$.spec.agent', 'servers', outline -> '$.spec.servers') FROM runs INDEXED BY runs_retryable
 			WHERE state IN ('failed', 'cancelled') AND NOT probe AND tenant = ?1 AND dispatched >= ?2 AND summary ->> 'exec' IS NULL`,
 		tenant, since.Unix())
 }
