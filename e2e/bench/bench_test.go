@@ -1,0 +1,130 @@
+// Package bench times the control plane's features through each interface, at three sizes.
+package bench
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/toolcrib/toolcrib/domain/credential"
+	"github.com/toolcrib/toolcrib/domain/event"
+	"github.com/toolcrib/toolcrib/domain/registry"
+	"github.com/toolcrib/toolcrib/e2e/crib"
+	"github.com/toolcrib/toolcrib/e2e/history"
+	"github.com/toolcrib/toolcrib/handlers/client"
+	"github.com/toolcrib/toolcrib/projections/runs"
+)
+
+// A plane of scale n has n times 20 servers and 1,000 finished runs. Each run had 20 servers and
+// made 10 calls. The servers past the first 20 belong to the roles of teams, ten to each.
+var scales = []int{1, 10, 100}
+
+// plane is a control plane with a past.
+type plane struct {
+	*crib.Crib
+	process    *crib.Process
+	url, token string
+	admin      *client.Client
+	run        string // a finished one
+	serial     atomic.Int64
+}
+
+// BenchmarkPlane goes from what only reads to what changes most.
+func BenchmarkPlane(b *testing.B) {
+	for _, scale := range scales {
+		b.Run(fmt.Sprintf("x%d", scale), func(b *testing.B) {
+			p := newPlane(b, scale)
+			b.Run("cli", p.commandLine)
+			b.Run("api", p.api)
+			b.Run("panel", p.panel)
+			b.Run("upkeep", p.upkeep)
+			b.Run("load", p.load)
+		})
+	}
+}
+
+func newPlane(b *testing.B, scale int) *plane {
+	past := &plane{Crib: history.New(b, history.Shape{Calls: scale * 10_000, PerRun: 10, Batch: 5, Span: 20 * 24 * time.Hour})}
+	past.admin = past.Client(past.Token()) // this waits while the read models are built
+	for n := len(crib.JSON[[]registry.Registration](past.Crib, "mcp", "list")); n < scale*history.Servers; n++ {
+		team := fmt.Sprint("team-", n/10)
+		if n%10 == 0 {
+			past.send(b, credential.SetSecret{Name: team, Value: "not-a-real-key"})
+			past.send(b, registry.AddAgent{Agent: registry.Agent{Name: team, Role: team, Command: []string{"true"}}})
+		}
+		past.send(b, newServer(history.Server(n), team, team))
+	}
+	past.Run("stop")
+
+	p := &plane{Crib: crib.New(b)} // a copy, as the past may be kept for the next time
+	crib.Must(b, os.CopyFS(string(p.Home), os.DirFS(string(past.Home))))
+	syscall.Sync()
+	p.serve()
+	p.run = crib.JSON[[]runs.Summary](p.Crib, "run", "list")[50].ID
+	return p
+}
+
+func newServer(name, role, secret string) registry.RegisterServer {
+	return registry.RegisterServer{Server: registry.Server{
+		Name: name, Roles: []string{role}, Transport: registry.Stdio, Command: []string{"toolcrib", "demo", "server"}, Allow: []string{"get_*"},
+		Env: []credential.Named{{Name: "TRACKER_KEY", Value: credential.Value{Text: "${secret:" + secret + "}"}}},
+	}}
+}
+
+func (p *plane) serve() {
+	p.process = p.Serve("--no-runner")
+	p.url, p.token = p.URL(), p.Token()
+	p.admin = p.Client(p.token)
+}
+
+func (p *plane) send(b *testing.B, command event.Command) event.Outcome {
+	outcome, err := p.admin.Send(b.Context(), "", command)
+	crib.Must(b, err)
+	return outcome
+}
+
+// fresh returns a name that has not been used.
+func (p *plane) fresh() string { return fmt.Sprint("new-", p.serial.Add(1)) }
+
+// each times one thing after another, and reports the median and the 95th percentile.
+func each(b *testing.B, name string, do func(b *testing.B)) {
+	b.Run(name, func(b *testing.B) {
+		var times []time.Duration
+		for b.Loop() {
+			began := time.Now()
+			do(b)
+			times = append(times, time.Since(began))
+		}
+		reportTimes(b, times)
+	})
+}
+
+func reportTimes(b *testing.B, times []time.Duration) {
+	slices.Sort(times)
+	b.ReportMetric(times[len(times)/2].Seconds()*1000, "p50-ms")
+	b.ReportMetric(times[len(times)*95/100].Seconds()*1000, "p95-ms")
+}
+
+// together has some clients do a thing n times between them.
+func together(b *testing.B, clients, n int, do func() error) {
+	var left atomic.Int64
+	left.Store(int64(n))
+	var working sync.WaitGroup
+	for range clients {
+		working.Go(func() {
+			for left.Add(-1) >= 0 && !b.Failed() {
+				if err := do(); err != nil {
+					b.Error(err)
+				}
+			}
+		})
+	}
+	if working.Wait(); b.Failed() {
+		b.FailNow()
+	}
+}

@@ -1,0 +1,96 @@
+package bench
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/toolcrib/toolcrib/domain/access"
+	"github.com/toolcrib/toolcrib/domain/credential"
+	"github.com/toolcrib/toolcrib/domain/registry"
+	"github.com/toolcrib/toolcrib/domain/run"
+	"github.com/toolcrib/toolcrib/e2e/crib"
+	"github.com/toolcrib/toolcrib/e2e/history"
+)
+
+// fill puts names in for the capitals of a command line or a path.
+func (p *plane) fill(line string) string {
+	return strings.NewReplacer("SERVER", history.Server(0), "RUN", p.run, "NEW", p.fresh()).Replace(line)
+}
+
+// label makes a benchmark's name of either.
+var label = strings.NewReplacer("/v1/", "", "/", ".", " ", "_", "--", "").Replace
+
+// commandLine times whole processes.
+func (p *plane) commandLine(b *testing.B) {
+	for _, line := range []string{
+		"version", "status", "mcp list", "mcp list --json", "mcp show SERVER", "mcp usage", "mcp usage SERVER", "secret list", "agent list",
+		"connection list", "token list", "tenant list", "explain --agent coder", "export",
+		"run list", "run list --state failed", "run show RUN", "run timeline RUN", "run logs RUN", "run wait RUN",
+		"audit log --run RUN", "audit log --since 10m", "audit log --server SERVER --since 1h", "audit ledger", "audit state --at 12h", "audit checkpoint",
+		"secret set NEW", "mcp add NEW --role other -- true", "agent add NEW -- true", "token create NEW --as viewer",
+		"run start --agent coder --detach work",
+	} {
+		each(b, label(line), func(*testing.B) { p.Pipe("not-a-real-key", strings.Fields(p.fill(line))...) })
+	}
+	file := filepath.Join(p.Dir, "exported")
+	crib.Must(b, os.WriteFile(file, []byte(p.Try("", "export").Stdout), 0o600))
+	each(b, "apply_unchanged", func(*testing.B) { p.Run("apply", "-f", file) })
+}
+
+// api times requests on a connection that stays open. Commands go over the in-process topic.
+func (p *plane) api(b *testing.B) {
+	for _, path := range []string{
+		"/readyz", "/metrics", "/v1/status", "/v1/servers", "/v1/servers/SERVER", "/v1/servers/SERVER/usage", "/v1/usage", "/v1/secrets", "/v1/agents",
+		"/v1/connections", "/v1/explain?agent=coder", "/v1/runs", "/v1/runs/RUN", "/v1/events?run=RUN&payloads=true", "/v1/events?newest=true&limit=100",
+		"/v1/ledger", "/v1/state?at=12h", "/v1/checkpoint",
+	} {
+		each(b, label(path), func(b *testing.B) { p.fetch(b, http.MethodGet, p.fill(path), "Authorization", "Bearer "+p.token, nil) })
+	}
+	each(b, "secret.set", func(b *testing.B) { p.send(b, credential.SetSecret{Name: "rotated", Value: p.fresh()}) })
+	each(b, "secret.set+remove", func(b *testing.B) {
+		p.send(b, credential.SetSecret{Name: "passing", Value: "not-a-real-key"})
+		p.send(b, credential.RemoveSecret{Name: "passing"})
+	})
+	each(b, "server.register+remove", func(b *testing.B) {
+		name := p.fresh()
+		p.send(b, newServer(name, "other", "key"))
+		p.send(b, registry.RemoveServer{Selector: registry.Selector{Name: name}})
+	})
+	each(b, "run.dispatch+cancel", func(b *testing.B) {
+		p.send(b, run.Cancel{Run: p.send(b, run.Dispatch{Agent: "coder", Prompt: "work", Pool: access.Managed}).Run})
+	})
+}
+
+// panel times the pages as its script fetches them.
+func (p *plane) panel(b *testing.B) {
+	var session struct{ Key string }
+	crib.Must(b, json.Unmarshal(p.fetch(b, http.MethodPost, "/sign-in", "Origin", p.URL(), url.Values{"token": {p.token}}), &session))
+	for _, path := range []string{
+		"/servers", "/servers/SERVER", "/servers/SERVER/tools", "/servers/SERVER/history", "/servers/SERVER/settings", "/new/server",
+		"/secrets", "/connections", "/agents", "/runners", "/tokens", "/runs", "/new/run", "/runs/RUN", "/runs/RUN/output",
+		"/audit", "/audit/ledger", "/audit/state",
+	} {
+		each(b, label(path[1:]), func(b *testing.B) { p.fetch(b, http.MethodGet, p.fill(path), "Authorization", "Bearer "+session.Key, nil) })
+	}
+}
+
+func (p *plane) fetch(b *testing.B, method, path, header, value string, form url.Values) []byte {
+	request, err := http.NewRequest(method, p.url+path, strings.NewReader(form.Encode()))
+	crib.Must(b, err)
+	request.Header.Set(header, value)
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	reply, err := http.DefaultClient.Do(request)
+	crib.Must(b, err)
+	defer reply.Body.Close()
+	body, err := io.ReadAll(reply.Body)
+	if err != nil || reply.StatusCode != http.StatusOK {
+		b.Fatalf("%s: %s %.200s (%v)", path, reply.Status, body, err)
+	}
+	return body
+}
