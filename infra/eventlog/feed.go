@@ -99,3 +99,14 @@ func (s *Store) page(after, through int64) (page, error) {
 	}
 	return page{s, commits, seq}, err
 }
+
+// Cursor returns the one from which Since gives only what is stored after this call.
+func (l *Log) Cursor() (int64, error) { return l.newest() }
+
+// Behind counts the stored commits that the read models have yet to take in.
+func (l *Log) Behind() (int64, error) {
+	newest, err := l.newest()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return max(0, newest-l.applied), err
+}
