@@ -60,7 +60,7 @@ func (s *server) guard(level access.Level) func(huma.Context, func(huma.Context)
 		r, w := humago.Unwrap(ctx)
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		caller, err := s.Authenticate(r.Context(), bearer(r))
+		caller, err := s.Authenticate(r.Context(), Bearer(r))
 		if err == nil && level != "" {
 			err = caller.Need(level)
 		}
@@ -75,7 +75,8 @@ func (s *server) guard(level access.Level) func(huma.Context, func(huma.Context)
 	}
 }
 
-func bearer(r *http.Request) string {
+// Bearer returns a request's token, or "".
+func Bearer(r *http.Request) string {
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		return strings.TrimSpace(token)
 	}

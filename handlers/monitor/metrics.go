@@ -45,8 +45,7 @@ func (m *Metrics) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (m *Metrics) forCaller(p *page, r *http.Request) error {
-	_, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	caller, err := m.Authenticate(r.Context(), strings.TrimSpace(token))
+	caller, err := m.Authenticate(r.Context(), api.Bearer(r))
 	if err != nil {
 		return err
 	}

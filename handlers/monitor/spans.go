@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,7 +40,7 @@ type attemptKey struct{ tenant, id string }
 type attempt struct {
 	*run.Attempt
 	run             *runs.Snapshot
-	servers         []registry.Server
+	routes          map[string][]*otlp.Attribute // by server
 	traceID, spanID []byte
 }
 
@@ -52,9 +53,13 @@ func (t *tracer) attempt(tenant, id string) (*attempt, error) {
 		return nil, err
 	}
 	sum := sha256.Sum256([]byte(tenant + "/" + id))
-	a := &attempt{Attempt: s.Attempt(id), run: s, traceID: sum[:16], spanID: sum[16:24]}
-	if a.servers, err = active.Revisions(t.views, tenant, s.Spec.Servers); err != nil {
+	a := &attempt{Attempt: s.Attempt(id), run: s, routes: map[string][]*otlp.Attribute{}, traceID: sum[:16], spanID: sum[16:24]}
+	servers, err := active.Revisions(t.views, tenant, s.Spec.Servers)
+	if err != nil {
 		return nil, err
+	}
+	for i := range servers {
+		a.routes[servers[i].Name] = routeTo(&servers[i])
 	}
 	t.attempts[attemptKey{tenant, id}] = a
 	return a, nil
@@ -115,7 +120,7 @@ func (a *attempt) spanOf(call *calls.Call) *span {
 	if call.Code != 0 {
 		code = strconv.Itoa(call.Code)
 	}
-	attributes := []string{"mcp.method.name", method, "rpc.response.status_code", code, "toolcrib.server", call.Server, "toolcrib.outcome", string(call.Outcome)}
+	attributes := []string{"mcp.method.name", method, "rpc.status_code", code, "toolcrib.server", call.Server, "toolcrib.outcome", string(call.Outcome)}
 	switch method {
 	case "tools/call":
 		attributes = append(attributes, "gen_ai.operation.name", "execute_tool", "gen_ai.tool.name", call.Tool)
@@ -125,10 +130,8 @@ func (a *attempt) spanOf(call *calls.Call) *span {
 	if i := slices.IndexFunc(a.Servers, func(o run.ServerOutcome) bool { return o.Name == call.Server }); i >= 0 {
 		attributes = append(attributes, "mcp.protocol.version", a.Servers[i].Protocol)
 	}
-	if i := slices.IndexFunc(a.servers, func(s registry.Server) bool { return s.Name == call.Server }); i >= 0 {
-		attributes = append(attributes, "network.transport", transports[a.servers[i].Transport])
-	}
 	s := a.newSpan(method+" "+call.Tool, call.At, call.At.Add(time.Duration(call.Micros)*time.Microsecond), errorType(call, code), attributes...)
+	s.Attributes = append(s.Attributes, a.routes[call.Server]...)
 	id := sha256.Sum256(strconv.AppendInt(slices.Clone(a.traceID), call.Number, 10))
 	s.SpanId, s.ParentSpanId, s.Kind = id[:8], a.spanID, trace.Span_SPAN_KIND_CLIENT
 
@@ -141,7 +144,20 @@ func (a *attempt) spanOf(call *calls.Call) *span {
 	return s
 }
 
-var transports = map[registry.Transport]string{registry.Stdio: "pipe", registry.Remote: "tcp", registry.API: "tcp"}
+// routeTo says how a server is reached. A host that a secret gives does not parse, and is left out.
+func routeTo(server *registry.Server) []*otlp.Attribute {
+	if server.Transport == registry.Stdio {
+		return otlp.Attributes("network.transport", "pipe")
+	}
+	route := otlp.Attributes("network.transport", "tcp", "network.protocol.name", "http")
+	if u, err := url.Parse(server.URL.Text); err == nil && u.Host != "" {
+		port, _ := strconv.ParseInt(cmp.Or(u.Port(), usualPorts[u.Scheme]), 10, 64) // registering has checked it
+		route = append(append(route, otlp.Attributes("server.address", u.Hostname())...), otlp.Number("server.port", port))
+	}
+	return route
+}
+
+var usualPorts = map[string]string{"http": "80", "https": "443"}
 
 func errorType(call *calls.Call, code string) string {
 	switch {

@@ -88,11 +88,19 @@ func pairs(variable, list string) (map[string]string, error) {
 	return all, nil
 }
 
+// Attribute is a name with its value.
+type Attribute = common.KeyValue
+
+// Number returns an attribute whose value is a whole number.
+func Number(name string, n int64) *Attribute {
+	return &Attribute{Key: name, Value: &common.AnyValue{Value: &common.AnyValue_IntValue{IntValue: n}}}
+}
+
 // Attributes turns names and values, in turn, into attributes. It leaves out the empty ones.
-func Attributes(namesAndValues ...string) (all []*common.KeyValue) {
+func Attributes(namesAndValues ...string) (all []*Attribute) {
 	for pair := range slices.Chunk(namesAndValues, 2) {
 		if pair[1] != "" {
-			all = append(all, &common.KeyValue{Key: pair[0], Value: &common.AnyValue{Value: &common.AnyValue_StringValue{StringValue: pair[1]}}})
+			all = append(all, &Attribute{Key: pair[0], Value: &common.AnyValue{Value: &common.AnyValue_StringValue{StringValue: pair[1]}}})
 		}
 	}
 	return all
