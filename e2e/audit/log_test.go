@@ -3,13 +3,10 @@ package audit
 import (
 	"encoding/csv"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/creack/pty"
 
 	"github.com/toolcrib/toolcrib/domain/calls"
 	"github.com/toolcrib/toolcrib/domain/run"
@@ -75,12 +72,8 @@ func TestTextStaysTextInATerminalAndASpreadsheet(t *testing.T) {
 	for _, text := range []string{steering, "=1+1", "+1", "-1", "@A1", "\t=1", " =1", "a;=1+1", "＝1"} {
 		a.ship(call{tool: text, outcome: calls.Failed, arguments: text, failure: text})
 	}
-	for _, command := range []string{"audit log --payloads", "audit log --payloads --json", "audit log --payloads --csv", "mcp usage tracker"} {
-		terminal, err := pty.Start(p.Command(strings.Fields(command)...))
-		crib.Must(t, err)
-		shown, _ := io.ReadAll(terminal) // it ends in an error when the command does
-		crib.Must(t, terminal.Close())
-		if text := string(shown); strings.ContainsAny(text, "\x1b\a\u009b\u202e\x7f") || strings.Contains(text, "\n9") && !strings.Contains(command, "csv") || !strings.Contains(text, "title") {
+	for _, command := range []string{"audit log --payloads", "audit log --payloads --json", "audit log --payloads --csv", "mcp usage tracker", "mcp usage tracker --json", "run timeline " + run.Of(a.id), "run timeline --json " + run.Of(a.id)} {
+		if text := p.onTerminal(strings.Fields(command)...); strings.ContainsAny(text, "\x1b\a\u009b\u202e\x7f") || strings.Contains(text, "\n9") && !strings.Contains(command, "csv") || !strings.Contains(text, "title") {
 			t.Errorf("%s shows %q", command, text)
 		}
 	}

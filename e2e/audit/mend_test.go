@@ -3,6 +3,7 @@ package audit
 import (
 	"bytes"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 
@@ -71,4 +72,14 @@ func TestRule17_CallsShippedDuringReplaysCountOnce(t *testing.T) {
 		t.Errorf("usage counts %d calls of %d", got, a.shipped)
 	}
 	p.Run("audit", "verify")
+}
+
+func TestReplayShowsProgressOnlyOnATerminal(t *testing.T) {
+	p := newPlane(t)
+	if shown := p.onTerminal("replay"); !strings.Contains(shown, "=] 100%") || !strings.Contains(shown, "from 2 events") {
+		t.Errorf("on a terminal: %q", shown)
+	}
+	if r := p.Try("", "replay"); r.Status != 0 || r.Stderr != "" {
+		t.Errorf("in a pipe: %+v", r)
+	}
 }

@@ -61,6 +61,7 @@ func TestRule8_MetricsHoldNoCredentialAndOnlyTheCallersTenant(t *testing.T) {
 		`toolcrib_runs_ended_total{tenant="default",state="succeeded"} 1`,
 		`toolcrib_runs_ended_total{tenant="default",state="failed"} 0`,
 		`toolcrib_servers_dropped_total{tenant="default",server="broken"} 1`,
+		`toolcrib_servers_dropped_total{tenant="default",server="tracker"} 0`,
 		`toolcrib_servers{tenant="default",state="active"} 2`,
 	} {
 		if !strings.Contains(ours, want+"\n") {

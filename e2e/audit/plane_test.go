@@ -2,10 +2,14 @@
 package audit
 
 import (
+	"errors"
+	"io"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/creack/pty"
 
 	"github.com/toolcrib/toolcrib/domain/calls"
 	"github.com/toolcrib/toolcrib/domain/run"
@@ -83,6 +87,16 @@ func (a *attempt) ship(made ...call) {
 
 func (p *plane) usage(server string) usage.Report {
 	return crib.JSON[usage.Report](p.Crib, "mcp", "usage", server)
+}
+
+// onTerminal returns all that a command writes to one.
+func (p *plane) onTerminal(args ...string) string {
+	cmd := p.Command(args...)
+	terminal, err := pty.Start(cmd)
+	crib.Must(p.t, err)
+	shown, _ := io.ReadAll(terminal) // it ends in an error when the command does
+	crib.Must(p.t, errors.Join(cmd.Wait(), terminal.Close()))
+	return string(shown)
 }
 
 // refuses runs a command that must exit with 1 and say why.

@@ -57,7 +57,7 @@ func (m *Metrics) forCaller(p *page, r *http.Request) error {
 	}
 	p.common = []string{"tenant", caller.Tenant}
 	t := tenantPage{p, m.Handlers, caller.Tenant}
-	return cmp.Or(t.calls(), t.runs(), t.totals(), t.registry())
+	return cmp.Or(t.calls(), t.runs(), t.registryAndTotals())
 }
 
 func (m *Metrics) process(p *page) error {

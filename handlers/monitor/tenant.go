@@ -87,21 +87,20 @@ func (t tenantPage) runs() error {
 	return nil
 }
 
-// counters are the totals. Always lists the values of the label that are there before their first event.
 var counters = []struct {
 	event.Event
 	name, help, label string
-	always            []string
 }{
-	{run.Ended{}, "toolcrib_runs_ended_total", "Runs that have ended.", "state", []string{string(run.Succeeded), string(run.Failed), string(run.Cancelled)}},
-	{run.ServerDropped{}, "toolcrib_servers_dropped_total", "Times that a server gave an attempt no tools.", "server", nil},
-	{run.LeaseLost{}, "toolcrib_leases_lost_total", "Attempts whose runner went silent.", "", nil},
-	{run.Redeemed{}, "toolcrib_redemptions_total", "Times that an attempt's credentials were handed out.", "", nil},
-	{run.RedemptionRefused{}, "toolcrib_redemptions_refused_total", "Times that they were asked for in vain.", "", nil},
-	{connection.RefreshFailed{}, "toolcrib_refreshes_failed_total", "Refreshes of an OAuth token that failed.", "connection", nil},
+	{run.Ended{}, "toolcrib_runs_ended_total", "Runs that have ended.", "state"},
+	{run.ServerDropped{}, "toolcrib_servers_dropped_total", "Times that a server gave an attempt no tools.", "server"},
+	{run.LeaseLost{}, "toolcrib_leases_lost_total", "Attempts whose runner went silent.", ""},
+	{run.Redeemed{}, "toolcrib_redemptions_total", "Times that an attempt's credentials were handed out.", ""},
+	{run.RedemptionRefused{}, "toolcrib_redemptions_refused_total", "Times that they were asked for in vain.", ""},
+	{connection.RefreshFailed{}, "toolcrib_refreshes_failed_total", "Refreshes of an OAuth token that failed.", "connection"},
 }
 
-func (t tenantPage) totals() error {
+// totals starts each counter at 0 for the known values of its label, or a rate would miss the first event.
+func (t tenantPage) totals(known map[string][]string) error {
 	for _, c := range counters {
 		counts, err := totals.Of(t.Log.Views, t.tenant, c.Event)
 		if err != nil {
@@ -111,7 +110,9 @@ func (t tenantPage) totals() error {
 			t.sample(float64(counts[""]))
 			continue
 		}
-		for _, value := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(c.always), maps.Keys(counts))))) {
+		values := slices.AppendSeq(slices.Clone(known[c.label]), maps.Keys(counts))
+		slices.Sort(values)
+		for _, value := range slices.Compact(values) {
 			t.sample(float64(counts[value]), c.label, value)
 		}
 	}
@@ -120,11 +121,13 @@ func (t tenantPage) totals() error {
 	return err
 }
 
-func (t tenantPage) registry() error {
+func (t tenantPage) registryAndTotals() error {
+	known := map[string][]string{"state": {string(run.Succeeded), string(run.Failed), string(run.Cancelled)}}
 	servers, badServers := active.Servers(t.Log.Views, t.tenant)
 	states := map[registry.State]float64{}
 	for i := range servers {
 		states[servers[i].State]++
+		known["server"] = append(known["server"], servers[i].Name)
 	}
 	t.begin("gauge", "toolcrib_servers", "Registrations.")
 	for _, state := range []registry.State{registry.Active, registry.Paused, registry.Revoked} {
@@ -134,6 +137,7 @@ func (t tenantPage) registry() error {
 	t.begin("gauge", "toolcrib_connection_info", "Always 1, with each connection's state.")
 	for i := range all {
 		t.sample(1, "connection", all[i].Name, "state", string(all[i].State))
+		known["connection"] = append(known["connection"], all[i].Name)
 	}
-	return cmp.Or(badServers, err)
+	return cmp.Or(badServers, err, t.totals(known))
 }
