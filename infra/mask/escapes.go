@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/hex"
-	"math/bits"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -135,20 +134,21 @@ func (x *index) hiddenByJSON(text []byte) bool {
 	return false
 }
 
-// nextRareEscape finds the next `\u` or `\/`, eight bytes at a time.
+// nextRareEscape finds the next backslash before an odd byte, sixteen bytes at a time.
+// Of the bytes that follow one in a JSON escape, only u and / are odd.
 func nextRareEscape(text []byte, at int) int {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	for ; at+9 <= len(text); at += 8 {
-		window := text[at : at+9]
-		lead := binary.LittleEndian.Uint64(window) ^ (ones * '\\')
-		next := binary.LittleEndian.Uint64(window[1:])
-		u, slash := lead|(next^(ones*'u')), lead|(next^(ones*'/'))
-		if zeros := ((u-ones)&^u | (slash-ones)&^slash) & highs; zeros != 0 {
-			return at + bits.TrailingZeros64(zeros)/8
+	zeros := func(window []byte) uint64 {
+		misses := (binary.LittleEndian.Uint64(window) ^ ones*'\\') | ones&^binary.LittleEndian.Uint64(window[1:])
+		return (misses - ones) &^ misses
+	}
+	for ; at+17 <= len(text); at += 16 {
+		if window := text[at : at+17 : at+17]; (zeros(window)|zeros(window[8:]))&highs != 0 {
+			break
 		}
 	}
 	for ; at+1 < len(text); at++ {
-		if text[at] == '\\' && (text[at+1] == 'u' || text[at+1] == '/') {
+		if text[at] == '\\' && text[at+1]%2 == 1 {
 			return at
 		}
 	}

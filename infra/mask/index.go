@@ -1,7 +1,9 @@
 package mask
 
 import (
+	"cmp"
 	"encoding/binary"
+	"math/bits"
 	"slices"
 	"strings"
 )
@@ -9,6 +11,8 @@ import (
 const (
 	gramSize  = 4
 	maxStride = 32
+
+	minFilterWords = 2048
 
 	// How many layers of each kind of escape are undone. JSON inside a JSON
 	// string is the usual shape of a tool's result.
@@ -19,9 +23,12 @@ const (
 // index finds many patterns at once. A match covers at least one of every
 // stride-th four-byte gram of the text, so only those grams are looked at.
 type index struct {
-	stride int
-	filter [1 << 16]bool
-	grams  map[uint32][]anchor
+	patterns []string // sorted
+	stride   int
+	anchors  []anchor // sorted by gram
+	// filter has a bit set for each anchor's gram. It grows with them, so a text takes
+	// about as long under hundreds of refreshed tokens as under one.
+	filter []uint64
 
 	alphabet  [256]bool // the bytes that occur in some pattern
 	quoted    bool      // some pattern has a byte that JSON always escapes
@@ -30,22 +37,17 @@ type index struct {
 	multiline []string
 }
 
-// anchor says that a gram occurs in pattern at offset.
+// anchor says that a gram occurs in a pattern, at an offset.
 type anchor struct {
-	pattern string
-	offset  int
+	gram, pattern uint32
+	offset        uint8
 }
 
-func newIndex(values []string) *index {
-	var patterns []string
-	for _, value := range values {
-		patterns = append(patterns, forms(value)...)
-	}
+// newIndex takes over patterns.
+func newIndex(patterns []string) *index {
 	slices.Sort(patterns)
-	patterns = slices.Compact(patterns)
-
-	x := &index{stride: maxStride, grams: map[uint32][]anchor{}}
-	for _, pattern := range patterns {
+	x := &index{patterns: slices.Compact(patterns), stride: maxStride}
+	for _, pattern := range x.patterns {
 		x.stride = min(x.stride, len(pattern)-gramSize+1)
 		x.longest = max(x.longest, len(pattern))
 		if strings.Contains(pattern, "\n") {
@@ -57,17 +59,25 @@ func newIndex(values []string) *index {
 			x.wide = x.wide || c >= 0x80
 		}
 	}
-	for _, pattern := range patterns {
+	x.anchors = make([]anchor, 0, len(x.patterns)*x.stride)
+	x.filter = make([]uint64, max(2<<bits.Len(uint(cap(x.anchors))), minFilterWords))
+	for i, pattern := range x.patterns {
 		for offset := range x.stride {
 			gram := binary.LittleEndian.Uint32([]byte(pattern[offset : offset+gramSize]))
-			x.filter[slot(gram)] = true
-			x.grams[gram] = append(x.grams[gram], anchor{pattern, offset})
+			word, bit := slot(gram, len(x.filter))
+			x.filter[word] |= bit
+			x.anchors = append(x.anchors, anchor{gram, uint32(i), uint8(offset)})
 		}
 	}
+	slices.SortFunc(x.anchors, func(a, b anchor) int { return cmp.Compare(a.gram, b.gram) })
 	return x
 }
 
-func slot(gram uint32) uint16 { return uint16(gram * 0x9E3779B1 >> 16) }
+// slot places a gram in a filter whose length is a power of two.
+func slot(gram uint32, words int) (word int, bit uint64) {
+	hash := uint64(gram) * 0x9E3779B97F4A7C15
+	return int(hash>>32) & (words - 1), 1 << (hash >> 58)
+}
 
 // find returns where the credentials are, in order and without overlaps.
 func (x *index) find(text []byte) []span {
@@ -92,9 +102,11 @@ func (x *index) findUnder(text []byte, json, percent int) []span {
 
 func (x *index) findLiteral(text []byte) (spans []span) {
 	for at := x.nextCandidate(text, 0); at >= 0; at = x.nextCandidate(text, at+x.stride) {
-		for _, a := range x.grams[binary.LittleEndian.Uint32(text[at:])] {
-			from := at - a.offset
-			if to := from + len(a.pattern); from >= 0 && to <= len(text) && string(text[from:to]) == a.pattern {
+		gram := binary.LittleEndian.Uint32(text[at:])
+		i, _ := slices.BinarySearchFunc(x.anchors, gram, func(a anchor, gram uint32) int { return cmp.Compare(a.gram, gram) })
+		for ; i < len(x.anchors) && x.anchors[i].gram == gram; i++ {
+			from, pattern := at-int(x.anchors[i].offset), x.patterns[x.anchors[i].pattern]
+			if to := from + len(pattern); from >= 0 && to <= len(text) && string(text[from:to]) == pattern {
 				spans = append(spans, span{from, to})
 			}
 		}
@@ -103,8 +115,8 @@ func (x *index) findLiteral(text []byte) (spans []span) {
 }
 
 func (x *index) nextCandidate(text []byte, at int) int {
-	for stride := x.stride; at+gramSize <= len(text); at += stride {
-		if x.filter[slot(binary.LittleEndian.Uint32(text[at:at+gramSize]))] {
+	for stride, filter := x.stride, x.filter; at+gramSize <= len(text); at += stride {
+		if word, bit := slot(binary.LittleEndian.Uint32(text[at:at+gramSize]), len(filter)); filter[word]&bit != 0 {
 			return at
 		}
 	}

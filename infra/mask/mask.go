@@ -38,15 +38,19 @@ func New(values ...string) *Masker {
 func (m *Masker) Add(values ...string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	known := len(m.values)
+	var patterns []string
 	for _, value := range values {
 		if len(value) >= MinLength && !slices.Contains(m.values, value) {
-			m.values = append(m.values, value)
+			m.values, patterns = append(m.values, value), append(patterns, forms(value)...)
 		}
 	}
-	if len(m.values) > known {
-		m.index.Store(newIndex(m.values))
+	if patterns == nil {
+		return
 	}
+	if known := m.index.Load(); known != nil {
+		patterns = append(patterns, known.patterns...)
+	}
+	m.index.Store(newIndex(patterns))
 }
 
 // Contains reports whether text holds a credential in any form.

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"net/url"
 	"strings"
 	"testing"
@@ -168,11 +169,52 @@ func FuzzJSON(f *testing.F) {
 	})
 }
 
+// tokens returns access tokens as a provider issues them: alike at the start, and about a kilobyte long.
+func tokens(n int) []string {
+	random, all := rand.NewChaCha8([32]byte{}), make([]string, n)
+	for i := range all {
+		claims := make([]byte, 700+i%50)
+		_, _ = random.Read(claims)
+		all[i] = "eyJhbGciOiJSUzI1NiJ9." + base64.RawURLEncoding.EncodeToString(claims)
+	}
+	return all
+}
+
+func TestRule7EveryTokenOfALongRunStaysMasked(t *testing.T) {
+	var m mask.Masker
+	all := tokens(100)
+	for _, token := range all {
+		m.Add(token)
+	}
+	for i, token := range all {
+		for name, spell := range spellings {
+			if got := m.String("<" + spell(token) + ">"); got != "<"+mask.Placeholder+">" {
+				t.Fatalf("%s of token %d: got %q", name, i, got)
+			}
+		}
+	}
+}
+
 func BenchmarkCleanJSON(b *testing.B) {
-	document := []byte(quote(strings.Repeat("\tif err := db.Put(\"key\", v); err != nil { return err }\n", 5000)))
-	m := mask.New("sk-0123456789abcdef")
-	b.SetBytes(int64(len(document)))
-	for b.Loop() {
-		m.JSON(document)
+	picture := make([]byte, 192<<10)
+	_, _ = rand.NewChaCha8([32]byte{1}).Read(picture)
+	documents := map[string]string{
+		"source":  strings.Repeat("\tif err := db.Put(\"key\", v); err != nil { return err }\n", 5000),
+		"picture": base64.StdEncoding.EncodeToString(picture),
+		"digests": hex.EncodeToString(picture[:128<<10]),
+	}
+	for name, values := range map[string][]string{
+		"key": {"sk-0123456789abcdef"}, "short": {"hunter2"}, "pem": secrets[2:3], "1-token": tokens(1), "300-tokens": tokens(300),
+	} {
+		m := mask.New(values...)
+		for kind, text := range documents {
+			b.Run(name+"/"+kind, func(b *testing.B) {
+				document := []byte(quote(text))
+				b.SetBytes(int64(len(document)))
+				for b.Loop() {
+					m.JSON(document)
+				}
+			})
+		}
 	}
 }
