@@ -64,8 +64,8 @@ func TestConformance(t *testing.T) {
 			scored := scoredScenarios(t, agent)
 			failed := suiteThroughExec(t, agent, start(t, server)).failed(scored)
 			for scenario, why := range failed {
-				if !slices.Contains(beyondTheReference[agent], scenario) {
-					t.Errorf("%s: %s", scenario, why)
+				if t.Logf("%s: %s", scenario, why); !slices.Contains(beyondTheReference[agent], scenario) {
+					t.Errorf("%s should pass", scenario)
 				}
 			}
 			t.Logf("%d of %d scenarios pass; not %v", len(scored)-len(failed), len(scored), slices.Sorted(maps.Keys(failed)))
