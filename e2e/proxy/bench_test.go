@@ -31,6 +31,7 @@ func BenchmarkProxy(b *testing.B) {
 	toolcrib := func(url string) func(*testing.B) (*target, func()) {
 		return func(b *testing.B) (*target, func()) {
 			c := crib.New(b)
+			c.Serve()
 			addEcho(c, "echo", url)
 			t := openTarget(b, startAttempt(b, c).MCPServers["echo"])
 			return t, func() {
@@ -68,6 +69,9 @@ func BenchmarkProxy(b *testing.B) {
 	for _, shape := range loads {
 		for _, proxy := range proxies {
 			b.Run(shape.name+"/"+proxy.name, func(b *testing.B) {
+				if shape.arguments > 100<<10 && proxy.name == "supergateway-stdio" {
+					b.Skip("it refuses a request of more than 100 KiB")
+				}
 				t, settle := proxy.start(b)
 				t.run(b, shape, roundTime) // to warm up
 				settle()

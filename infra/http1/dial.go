@@ -6,12 +6,12 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
-	"syscall"
+
+	"github.com/toolcrib/toolcrib/infra/rawio"
 )
 
 // Dial opens a connection.
@@ -84,7 +84,7 @@ func (d *dialer) dial(ctx context.Context) (*clientConn, error) {
 		_ = socket.Close()
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	return &clientConn{wire: newWire(conn), quiet: quietCheck(socket)}, nil
+	return &clientConn{wire: newWire(conn), quiet: rawio.Quiet(socket)}, nil
 }
 
 func (d *dialer) secure(conn net.Conn, peer *url.URL) (net.Conn, error) {
@@ -106,21 +106,4 @@ func (d *dialer) tunnel(conn net.Conn) error {
 		err = fmt.Errorf("the proxy at %s answered %d", d.proxy.Host, response.StatusCode)
 	}
 	return err
-}
-
-// quietCheck returns a function that looks at a socket without waiting.
-func quietCheck(socket net.Conn) func() bool {
-	var raw syscall.RawConn
-	if conn, ok := socket.(syscall.Conn); ok {
-		raw, _ = conn.SyscallConn()
-	}
-	var (
-		quiet bool
-		first [1]byte
-	)
-	look := func(fd uintptr) {
-		_, err := syscall.Read(int(fd), first[:])
-		quiet = errors.Is(err, syscall.EAGAIN)
-	}
-	return func() bool { return raw == nil || raw.Control(look) == nil && quiet }
 }

@@ -2,7 +2,10 @@ package http1
 
 import (
 	"bufio"
+	"io"
 	"net"
+
+	"github.com/toolcrib/toolcrib/infra/rawio"
 )
 
 // maxCopiedBytes is the largest message that is put together before it is written.
@@ -11,11 +14,15 @@ const maxCopiedBytes = 16 << 10
 // wire is a connection with its buffers.
 type wire struct {
 	net.Conn
+	raw io.Writer
 	in  *bufio.Reader
 	out []byte // room for a head that is being read or written
 }
 
-func newWire(conn net.Conn) *wire { return &wire{Conn: conn, in: bufio.NewReader(conn)} }
+func newWire(conn net.Conn) *wire {
+	raw := rawio.Wrap(conn)
+	return &wire{Conn: conn, raw: raw, in: bufio.NewReader(raw)}
+}
 
 // send writes head, which was built in w.out, and then the body's parts.
 func (w *wire) send(head []byte, body ...[]byte) error {
@@ -28,7 +35,7 @@ func (w *wire) send(head []byte, body ...[]byte) error {
 		head = append(head, part...)
 	}
 	w.out = head[:0]
-	_, err := w.Write(head)
+	_, err := w.raw.Write(head)
 	return err
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/infra/jsonrpc"
 	"github.com/toolcrib/toolcrib/infra/proctree"
+	"github.com/toolcrib/toolcrib/infra/rawio"
 )
 
 // How long a process gets to exit after its stdin is closed, and then after TERM.
@@ -104,6 +105,7 @@ func (p *process) send(_ context.Context, out *outgoing) error {
 // write feeds stdin until the session ends, and returns how many bytes went in.
 func (p *process) write() (written int64) {
 	var writing []byte
+	stdin := rawio.Wrap(p.stdin.w)
 	for {
 		select {
 		case <-p.wake:
@@ -117,7 +119,7 @@ func (p *process) write() (written int64) {
 		if len(writing) == 0 {
 			continue
 		}
-		n, err := p.stdin.w.Write(writing)
+		n, err := stdin.Write(writing)
 		if written += int64(n); err != nil {
 			return written
 		}
