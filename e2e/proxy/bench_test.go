@@ -25,15 +25,17 @@ const (
 func BenchmarkProxy(b *testing.B) {
 	server, relayAddress := serveEcho(b), freeAddress(b)
 	serve(b, relayAddress, peer(b, self(), "relay", relayAddress, server))
-	direct, relay := openTarget(b, endpoint{URL: "http://" + server + "/mcp"}), openTarget(b, endpoint{URL: "http://" + relayAddress + "/mcp"})
 
 	// Each start returns a target, and what to do after each of its rounds.
-	toolcrib := func(url string) func(*testing.B) (*target, func()) {
+	toolcrib := func(url, revision string) func(*testing.B) (*target, func()) {
 		return func(b *testing.B) (*target, func()) {
 			c := crib.New(b)
 			c.Serve()
 			addEcho(c, "echo", url)
 			t := openTarget(b, startAttempt(b, c).MCPServers["echo"])
+			if revision == modern {
+				t.goStateless()
+			}
 			return t, func() {
 				crib.Eventually(b, "every call is counted", func() bool {
 					return crib.JSON[usage](c, "mcp", "usage", "echo") == usage{Calls: int(t.calls.Load())}
@@ -54,14 +56,17 @@ func BenchmarkProxy(b *testing.B) {
 	}
 	proxies := []struct {
 		name  string
+		path  string // of the server, for the relay
 		start func(*testing.B) (*target, func())
 	}{
-		{"toolcrib-http", toolcrib("http://" + server + "/mcp")},
-		{"toolcrib-stdio", toolcrib("")},
-		{"supergateway-stdio", npm(func(b *testing.B, port string) []string {
+		{"toolcrib-http", "/mcp", toolcrib("http://"+server+"/mcp", legacy)},
+		{"toolcrib-http-events", eventsPath, toolcrib("http://"+server+eventsPath, legacy)},
+		{"toolcrib-stdio", "/mcp", toolcrib("", legacy)},
+		{"toolcrib-stdio-translated", "/mcp", toolcrib("", modern)},
+		{"supergateway-stdio", "/mcp", npm(func(b *testing.B, port string) []string {
 			return []string{supergateway.Bin(b, "supergateway"), "--stdio", self() + " echo", "--outputTransport", "streamableHttp", "--stateful", "--logLevel", "none", "--port", port}
 		})},
-		{"mcp-proxy-stdio", npm(func(b *testing.B, port string) []string {
+		{"mcp-proxy-stdio", "/mcp", npm(func(b *testing.B, port string) []string {
 			return []string{mcpProxy.Bin(b, "mcp-proxy"), "--host", "127.0.0.1", "--port", port, "--", self(), "echo"}
 		})},
 	}
@@ -72,6 +77,8 @@ func BenchmarkProxy(b *testing.B) {
 				if shape.arguments > 100<<10 && proxy.name == "supergateway-stdio" {
 					b.Skip("it refuses a request of more than 100 KiB")
 				}
+				direct := openTarget(b, endpoint{URL: "http://" + server + proxy.path})
+				relay := openTarget(b, endpoint{URL: "http://" + relayAddress + proxy.path})
 				t, settle := proxy.start(b)
 				t.run(b, shape, roundTime) // to warm up
 				settle()

@@ -41,6 +41,9 @@ func beEcho(address []string) error {
 	}
 }
 
+// eventsPath is where echo answers with an event stream, as the official SDKs do by default.
+const eventsPath = "/events"
+
 func echoOverHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodPost {
 		w.WriteHeader(http.StatusMethodNotAllowed)
@@ -52,9 +55,16 @@ func echoOverHTTP(w http.ResponseWriter, r *http.Request) {
 	for _, part := range parts {
 		size += len(part)
 	}
-	w.Header().Set("Content-Type", "application/json")
-	if w.Header().Set("Content-Length", strconv.Itoa(size)); size == 0 {
+	switch {
+	case size == 0:
 		w.WriteHeader(http.StatusAccepted)
+	case r.URL.Path == eventsPath:
+		w.Header().Set("Content-Type", "text/event-stream")
+		parts = append(append([]string{"event: message\ndata: "}, parts...), "\n")
+		defer http.NewResponseController(w).Flush() //nolint:errcheck // so that the stream's end comes apart, as it does from real servers
+	default:
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Content-Length", strconv.Itoa(size))
 	}
 	for _, part := range parts {
 		_, _ = io.WriteString(w, part)

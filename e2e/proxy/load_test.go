@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -26,6 +27,7 @@ type load struct {
 // target is one session with whatever serves echo.
 type target struct {
 	address, head string
+	meta          string // what each call's params start with
 	calls         atomic.Int64
 }
 
@@ -88,6 +90,12 @@ func openTarget(tb testing.TB, at endpoint) *target {
 	return t
 }
 
+// goStateless has the calls made under 2026-07-28.
+func (t *target) goStateless() {
+	t.head = strings.Replace(t.head, "2025-06-18", modern, 1) + "Mcp-Method: tools/call\r\nMcp-Name: echo\r\n"
+	t.meta = `"_meta":{"io.modelcontextprotocol/protocolVersion":"` + modern + `","io.modelcontextprotocol/clientCapabilities":{"elicitation":{}}},`
+}
+
 // run keeps up a load for a time, and checks each reply. It returns calls a second, and the median microseconds of one.
 func (t *target) run(tb testing.TB, shape load, span time.Duration) (rate, micros float64) {
 	tb.Helper()
@@ -103,7 +111,7 @@ func (t *target) run(tb testing.TB, shape load, span time.Duration) (rate, micro
 			for sent := began; sent.Sub(began) < span; took[i] = append(took[i], time.Since(sent)) {
 				id := t.calls.Add(1)
 				tag := fmt.Sprintf("<%d>", id)
-				start := fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"echo","arguments":{"tag":%q,"bytes":%d,"text":"`, id, tag, shape.result)
+				start := fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{%s"name":"echo","arguments":{"tag":%q,"bytes":%d,"text":"`, id, t.meta, tag, shape.result)
 				sent = time.Now()
 				if _, err := l.post(t.head, start, text); err != nil {
 					return err
