@@ -47,10 +47,10 @@ func TestEveryPageIsAccessibleAndFitsAPhone(t *testing.T) {
 	b.inspect(axe, "dialog")
 }
 
-// follow goes to a page as a link would, so that the scripts that were loaded stay.
+// follow goes to a page as a link would, and returns once it is laid out.
 func (b *browser) follow(path string) {
 	b.t.Helper()
-	eval[bool](b, `import("/assets/pages.js").then(pages => pages.go($1)).then(() => true)`, path)
+	eval[bool](b, `import("/assets/pages.js").then(pages => pages.go($1)).then(() => document.body.offsetHeight > 0)`, path)
 }
 
 // inspect looks at the page in light on a desk's screen, and in dark on a phone's.

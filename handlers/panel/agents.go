@@ -54,24 +54,28 @@ func verdictsFor(agent registry.Agent, entries []registry.Entry) []registry.Verd
 	return registry.Explain(entries, registry.Audience{Coding: true, Role: agent.Role, Pool: access.SelfHosted})
 }
 
-type agentRow struct {
-	registry.Agent
-	Servers []string
+type agentsPage struct {
+	Agents  []registry.Agent
+	Servers map[string][]string // by role
 }
 
 func (p *panel) agents(r request) (view, error) {
 	agents, errAgents := active.Agents(p.Log.Views, r.Tenant)
 	entries, err := active.Entries(p.Log.Views, r.Tenant)
-	rows := make([]agentRow, len(agents))
-	for i, agent := range agents {
-		rows[i].Agent = agent
+	page := agentsPage{agents, map[string][]string{}}
+	for _, agent := range agents {
+		if _, known := page.Servers[agent.Role]; known {
+			continue
+		}
+		var names []string
 		for _, verdict := range verdictsFor(agent, entries) {
 			if verdict.Attached {
-				rows[i].Servers = append(rows[i].Servers, verdict.Server)
+				names = append(names, verdict.Server)
 			}
 		}
+		page.Servers[agent.Role] = names
 	}
-	return view{template: "agents", Title: "Agents", Section: "agents", Live: loosely, Data: rows}, cmp.Or(errAgents, err)
+	return view{template: "agents", Title: "Agents", Section: "agents", Live: loosely, Data: page}, cmp.Or(errAgents, err)
 }
 
 // agent returns an agent as the form has edited it.

@@ -10,6 +10,7 @@ import (
 	"github.com/toolcrib/toolcrib/domain/calls"
 	"github.com/toolcrib/toolcrib/domain/event"
 	"github.com/toolcrib/toolcrib/domain/refuse"
+	"github.com/toolcrib/toolcrib/domain/registry"
 	"github.com/toolcrib/toolcrib/domain/run"
 	"github.com/toolcrib/toolcrib/handlers/narrate"
 	"github.com/toolcrib/toolcrib/handlers/queries"
@@ -23,6 +24,7 @@ func auditRoutes(p *panel) {
 	p.page("/audit/ledger", access.Viewer, p.auditTab("ledger", p.ledger))
 	p.page("/audit/state", access.Viewer, p.auditTab("state", func(r request, page *auditPage) (err error) {
 		page.State, err = p.read.StateAt(r.Context(), r.Tenant, r.text("at"), p.Now().UTC())
+		page.Servers = narrow(r, page.State.Servers, func(s registry.Registration) string { return s.Name })
 		return err
 	}))
 	p.download("/audit/events.csv", "text/csv", func(w http.ResponseWriter, r request) error {
@@ -43,9 +45,10 @@ type auditPage struct {
 	Tab     string
 	Problem string // with what was typed, which stays in the form
 
-	Events listing[entry]
-	Ledger listing[ledger.Entry]
-	State  queries.State
+	Events  listing[entry]
+	Ledger  listing[ledger.Entry]
+	State   queries.State
+	Servers narrowed[registry.Registration] // of the state
 }
 
 // Types lists what the filter of that name offers.

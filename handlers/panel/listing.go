@@ -1,6 +1,10 @@
 package panel
 
-import "strconv"
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
 
 // pageSize is how many rows a long list shows at a time.
 const pageSize = 50
@@ -23,4 +27,21 @@ func listingOf[T any](r request, items []T, position func(T) int64) listing[T] {
 		page.Items, page.Older = items[:pageSize], "?"+query.Encode()
 	}
 	return page
+}
+
+// maxServerRows keeps a list of servers quick to draw. A part of a name narrows a longer one.
+const maxServerRows = 200
+
+// narrowed is the part of a list of registrations that a page shows.
+type narrowed[T any] struct {
+	Rows        []T
+	More, Total int // those that match and are left out, and all
+}
+
+func narrow[T any](r request, all []T, name func(T) string) (n narrowed[T]) {
+	part := strings.ToLower(r.text("name"))
+	n.Total = len(all)
+	all = slices.DeleteFunc(all, func(row T) bool { return !strings.Contains(name(row), part) })
+	n.Rows, n.More = all[:min(len(all), maxServerRows)], max(len(all)-maxServerRows, 0)
+	return n
 }

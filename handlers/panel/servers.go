@@ -9,6 +9,7 @@ import (
 	"github.com/toolcrib/toolcrib/domain/registry"
 	"github.com/toolcrib/toolcrib/handlers/queries"
 	"github.com/toolcrib/toolcrib/projections/active"
+	"github.com/toolcrib/toolcrib/projections/handshakes"
 	"github.com/toolcrib/toolcrib/projections/usage"
 )
 
@@ -66,36 +67,48 @@ func (s server) Down() bool {
 }
 
 type serverList struct {
-	Servers      []server
+	narrowed[*server]
 	Active, Down int
 	usage.Counts
 }
 
 func (p *panel) servers(r request) (view, error) {
-	now := p.Now()
-	registrations, errServers := active.Servers(p.Log.Views, r.Tenant)
-	totals, errUsage := usage.OfTenant(p.Log.Views, r.Tenant, now)
-	handshakes, err := p.read.Handshakes(r.Tenant, registrations...)
-	if err := cmp.Or(errServers, errUsage, err); err != nil {
-		return view{}, err
-	}
-	var list serverList
+	all, errServers := p.allServers(r.Tenant)
+	totals, err := usage.OfTenant(p.Log.Views, r.Tenant, p.Now())
+	list, charts := &serverList{}, map[string]chart{}
 	for _, t := range totals {
-		list.Calls, list.Failures = list.Calls+t.Calls, list.Failures+t.Failures
+		list.Calls, list.Failures, charts[t.Server] = list.Calls+t.Calls, list.Failures+t.Failures, chartOf(t)
 	}
-	for i, registration := range registrations {
-		s := server{Registration: registration, Handshake: handshakes[i]}
-		if j, used := slices.BinarySearchFunc(totals, s.Name, func(t usage.Totals, name string) int { return cmp.Compare(t.Server, name) }); used {
-			s.Usage = chartOf(totals[j])
-		}
-		if list.Servers = append(list.Servers, s); s.State != registry.Active {
+	for _, s := range all {
+		if s.Usage = charts[s.Name]; s.State != registry.Active {
 			continue
 		}
 		if list.Active++; s.Down() {
 			list.Down++
 		}
 	}
-	return view{template: "servers", Title: "Servers", Section: "servers", Live: loosely, Data: &list}, nil
+	list.narrowed = narrow(r, all, func(s *server) string { return s.Name })
+	return view{template: "servers", Title: "Servers", Section: "servers", Live: loosely, Data: list}, cmp.Or(errServers, err)
+}
+
+// allServers returns every registration. Only one whose name last failed to come up has its handshake.
+func (p *panel) allServers(tenant string) (all []*server, err error) {
+	registrations, errServers := active.Servers(p.Log.Views, tenant)
+	failed, err := handshakes.Failed(p.Log.Views, tenant)
+	if err := cmp.Or(errServers, err); err != nil {
+		return nil, err
+	}
+	last := p.read.Handshakes(tenant)
+	for _, registration := range registrations {
+		s := &server{Registration: registration}
+		if _, found := slices.BinarySearch(failed, s.Name); found {
+			if s.Handshake, err = last(&s.Server); err != nil {
+				return nil, err
+			}
+		}
+		all = append(all, s)
+	}
+	return all, nil
 }
 
 // findServer returns the registration that the address names.
@@ -104,11 +117,8 @@ func (p *panel) findServer(r request, tab string) (server, error) {
 	if err != nil {
 		return server{}, err
 	}
-	handshakes, err := p.read.Handshakes(r.Tenant, registration)
-	if err != nil {
-		return server{}, err
-	}
-	return server{Registration: registration, Handshake: handshakes[0], Tab: tab}, nil
+	handshake, err := p.read.Handshakes(r.Tenant)(&registration.Server)
+	return server{Registration: registration, Handshake: handshake, Tab: tab}, err
 }
 
 func serverView[T any](s server, data T) view {

@@ -2,7 +2,6 @@ package queries
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/toolcrib/toolcrib/domain/registry"
@@ -48,17 +47,14 @@ type Handshake struct {
 	Outdated bool
 }
 
-// Handshakes returns one for each registration, which is nil if none is known.
-func (r Reader) Handshakes(tenant string, servers ...registry.Registration) ([]*Handshake, error) {
-	all := make([]*Handshake, len(servers))
-	given := map[string][]registry.Ref{} // by run; one run usually brought up most of them
-	for i, server := range servers {
+// Handshakes returns a function that finds a registration's, which is nil if none is known.
+// It reads each run once, as one run has usually brought up most servers.
+func (r Reader) Handshakes(tenant string) func(*registry.Server) (*Handshake, error) {
+	given := map[string][]registry.Ref{}
+	return func(server *registry.Server) (*Handshake, error) {
 		last, found, err := handshakes.Last(r.Log.Views, tenant, server.Name)
-		if err != nil {
-			return nil, err
-		}
 		if !found {
-			continue
+			return nil, err
 		}
 		if given[last.Run()] == nil {
 			s, err := runs.Get(r.Log.Views, tenant, last.Run())
@@ -67,10 +63,11 @@ func (r Reader) Handshakes(tenant string, servers ...registry.Registration) ([]*
 			}
 			given[last.Run()] = s.Spec.Servers
 		}
-		refs := given[last.Run()]
-		if j := slices.IndexFunc(refs, func(ref registry.Ref) bool { return ref.Name == server.Name && ref.ID == server.ID }); j >= 0 {
-			all[i] = &Handshake{Handshake: last, Outdated: refs[j].Revision != server.Revision}
+		for _, ref := range given[last.Run()] {
+			if ref.Name == server.Name && ref.ID == server.ID {
+				return &Handshake{Handshake: last, Outdated: ref.Revision != server.Revision}, nil
+			}
 		}
+		return nil, nil
 	}
-	return all, nil
 }

@@ -19,7 +19,7 @@ type Projection struct{}
 // Schema creates its tables.
 func (Projection) Schema() string {
 	return `
-CREATE TABLE handshakes (tenant TEXT, server TEXT, handshake TEXT, PRIMARY KEY (tenant, server));
+CREATE TABLE handshakes (tenant TEXT, server TEXT, failed INTEGER, handshake TEXT, PRIMARY KEY (tenant, server));
 CREATE TABLE last_tests (tenant TEXT, server TEXT, registration INTEGER, run TEXT, PRIMARY KEY (tenant, server, registration)) WITHOUT ROWID;`
 }
 
@@ -55,7 +55,7 @@ func (Projection) Apply(tx *sql.Tx, commits []*event.Commit) error {
 		}
 	}
 	for key, h := range latest {
-		if _, err := tx.Exec(`REPLACE INTO handshakes VALUES (?, ?, ?)`, key[0], key[1], rows.JSON(h)); err != nil {
+		if _, err := tx.Exec(`REPLACE INTO handshakes VALUES (?, ?, ?, ?)`, key[0], key[1], h.Reason != "", rows.JSON(h)); err != nil {
 			return err
 		}
 	}
@@ -77,6 +77,11 @@ func noteTest(tx *sql.Tx, tenant string, dispatched []byte) error {
 // Last returns the latest handshake with any registration of a name.
 func Last(q rows.Querier, tenant, server string) (h Handshake, found bool, err error) {
 	return rows.One[Handshake](q, `SELECT handshake FROM handshakes WHERE tenant = ? AND server = ?`, tenant, server)
+}
+
+// Failed returns the names whose latest handshake failed, in order.
+func Failed(q rows.Querier, tenant string) ([]string, error) {
+	return rows.Column[string](q, `SELECT server FROM handshakes WHERE tenant = ? AND failed ORDER BY server`, tenant)
 }
 
 // LastTest returns the id of a registration's latest test, or nothing.
