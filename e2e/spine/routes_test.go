@@ -181,7 +181,8 @@ func TestABadBodyIsRefusedWithoutBeingRepeated(t *testing.T) {
 		"not JSON":         {`{"type":"secret.set","data":{"value":"` + marker, http.StatusBadRequest},
 		"an unknown type":  {`{"type":"secret.get","data":{}}`, http.StatusBadRequest},
 		"a misspelt field": {`{"type":"server.register","data":{"name":"x","transport":"stdio","command":["x"],"alow":["a"]}}`, http.StatusBadRequest},
-		"deeply nested":    {`{"type":"secret.set","data":` + strings.Repeat("[", 1<<20) + strings.Repeat("]", 1<<20) + `}`, http.StatusBadRequest},
+		"deeply nested":    {`{"type":"secret.set","data":` + strings.Repeat("[", 4e6) + strings.Repeat("]", 4e6) + `}`, http.StatusBadRequest},
+		"not UTF-8":        {`{"type":"secret.set","data":{"name":"x","value":"caf` + "\xe9" + `"}}`, http.StatusBadRequest},
 		"oversized":        {`{"type":"secret.set","data":{"name":"x","value":"` + strings.Repeat(marker, 1<<19) + `"}}`, http.StatusRequestEntityTooLarge},
 	} {
 		r := request(p.Token(), http.MethodPost, p.URL()+"/v1/commands", c.body)

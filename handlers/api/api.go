@@ -18,6 +18,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/handlers/commands"
 	"github.com/toolcrib/toolcrib/handlers/queries"
+	"github.com/toolcrib/toolcrib/infra/jsonrpc"
 )
 
 // Config is what the API works with.
@@ -72,8 +73,11 @@ func Mount(mux *http.ServeMux, config Config) {
 var format = huma.Format{
 	Marshal: func(w io.Writer, v any) error { return json.NewEncoder(w).Encode(v) },
 	Unmarshal: func(data []byte, v any) error {
+		if !jsonrpc.Value(data).Valid() { // the decoder would recurse until the process died
+			return errors.New("it is not JSON in UTF-8, nested at most 10,000 deep")
+		}
 		if json.Unmarshal(data, v) != nil { // its error would quote the body, which may hold a credential
-			return errors.New("the body is not JSON of the shape that /openapi.json gives")
+			return errors.New("it is not of the shape that /openapi.json gives")
 		}
 		return nil
 	},
