@@ -46,6 +46,14 @@ func TestOnlyLiteralsThatLookLikeCredentialsAreMasked(t *testing.T) {
 		{"Authorization", "Bearer abc123def", []string{"abc123def"}},
 		{"DATABASE_URL", "postgres://app:p%40ssw0rd@db/app", []string{"p@ssw0rd", "p%40ssw0rd"}},
 		{"ANYTHING", "0123456789abcdef0123", []string{"0123456789abcdef0123"}},
+		{"SLACK_TOKEN_USER", "xoxp-12-0a1b2c3d4e5f", []string{"xoxp-12-0a1b2c3d4e5f"}},
+		{"AUTH_TYPE", "client_credentials", nil},
+		{"DEFAULT_SCHEMA", "analytics_warehouse_2024", nil},
+		{"REMOTE", "https://example.com/our-platform-team/billing-service.git", nil},
+		{"PASSWORD", "correct-horse-battery", []string{"correct-horse-battery"}},
+		{"ACCOUNT", "fadedbee-41d4-4a71-a716-446655440000", []string{"fadedbee-41d4-4a71-a716-446655440000"}},
+		{"MAX_TOKENS", "100000", nil},
+		{"AUTH_PROVIDER", "google", nil},
 		{"LOG_LEVEL", "debug", nil},
 		{"AWS_REGION", "ap-southeast-2", nil},
 		{"GOOGLE_APPLICATION_CREDENTIALS", "/etc/keys/app.json", nil},
@@ -53,6 +61,31 @@ func TestOnlyLiteralsThatLookLikeCredentialsAreMasked(t *testing.T) {
 		if got := Literals(c.name, c.text); !slices.Equal(got, c.want) {
 			t.Errorf("%s=%s masks %q, want %q", c.name, c.text, got, c.want)
 		}
+	}
+}
+
+func TestRule7_ACredentialWithinAValueIsMasked(t *testing.T) {
+	for text, want := range map[string][]string{
+		`{"Authorization": "Bearer ntn_123456", "Notion-Version": "2022-06-28"}`:                {"ntn_123456"},
+		`{"auth": {"api_key": "two\nlines"}, "token_uri": "https://example.com/token", "n": 1}`: {"two\nlines"},
+		`{"db": "postgres://app:hunter22@db/app", "keyboard": false}`:                           {"hunter22"},
+		"Server=db;User Id=administrator;Password=hunter22;Encrypt=True":                        {"hunter22"},
+		"host=db password='hunter 22' sslkey=/etc/ssl/db.key":                                   {"hunter 22"},
+		"--no-auth --verbose --token hunter22 -Dapi.key=hunter23 --region ap-southeast-2":       {"hunter22", "hunter23"},
+		"Authorization: Bearer hunter22, Accept: application/json":                              {"hunter22"},
+		"Answer in English, and keep the keys sorted":                                           nil,
+	} {
+		if got := SecretMasks(text)[1:]; !slices.Equal(got, want) {
+			t.Errorf("the secret %s masks %q, want %q", text, got, want)
+		}
+		for _, part := range want {
+			if got := LiteralMasks("SETTINGS", text); !slices.Contains(got, part) {
+				t.Errorf("the literal %s masks %q, and not %q", text, got, part)
+			}
+		}
+	}
+	if got := LiteralMasks("HEADERS", `{"Authorization": "Bearer ${secret:notion-token}", "Accept": "text/plain"}`); len(got) > 0 {
+		t.Errorf("around a reference, %q is masked", got)
 	}
 }
 

@@ -3,12 +3,16 @@ package credential
 import (
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
+	"unicode"
 )
 
 var (
 	secretName = regexp.MustCompile(`(?i)token|key|secret|passw|passphrase|pwd|auth|credential|cookie|session|signature|dsn|(^|[_-])(pat|pass|sig)($|[_-])`)
-	plainName  = regexp.MustCompile(`(?i)(^|[_-])(region|level|path|dir|directory|file|host|hostname|mode|env|version|project|model|port|timeout|type|agent|name|user|username|email|org|owner|repo|toolsets|tz|timezone|lang|locale)s?$`)
+	plainName  = regexp.MustCompile(`(?i)(^|[_-])(region|level|path|dir|directory|file|host|hostname|mode|env|version|project|model|port|timeout|type|agent|name|user|username|email|org|owner|repo|toolsets|tz|timezone|lang|locale|limit|max_tokens|method|provider|prefix|enabled|keyspace|author)s?$`)
+	// plainWords matches names such as analytics_warehouse_2024, which agents meet in results and write in code.
+	plainWords = regexp.MustCompile(`^[A-Za-z][a-z]{1,15}([-_.]([A-Za-z][a-z]{0,15}|v?[0-9]{1,4}))+$`)
 	plainValue = regexp.MustCompile(`^(?i:true|false|none|null|enabled|disabled|oauth2?)$|^(~|\.{0,2})/[\w.@ -]+/`)
 )
 
@@ -49,7 +53,9 @@ func urlLiterals(text string) []string {
 
 func looksSecret(name, value string) bool {
 	switch {
-	case plainValue.MatchString(value) && !secretName.MatchString(name), plainName.MatchString(name):
+	case plainName.MatchString(name): // AUTH_USER holds a name, but SLACK_TOKEN_USER a token
+		return secretName.MatchString(name) && !isFile(value) && looksRandom(value)
+	case (plainValue.MatchString(value) || plainWords.MatchString(value)) && !secretName.MatchString(name):
 		return false
 	case secretName.MatchString(name):
 		return len(value) >= 6 && !isFile(value)
@@ -58,22 +64,15 @@ func looksSecret(name, value string) bool {
 	return !strings.ContainsAny(value, " ,") && (len(value) >= 16 || len(value) >= 10 && hasDigit)
 }
 
+// looksRandom reports whether a value has a long stretch of letters and digits that is no word.
+func looksRandom(value string) bool {
+	stretches := strings.FieldsFunc(value, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return !strings.Contains(value, "@") && slices.ContainsFunc(stretches, func(stretch string) bool {
+		return len(stretch) >= 12 && strings.ContainsFunc(stretch, unicode.IsDigit) && strings.ContainsFunc(stretch, unicode.IsLetter)
+	})
+}
+
 // isFile tells GOOGLE_APPLICATION_CREDENTIALS=/etc/key.json from base64 that starts with a slash.
 func isFile(value string) bool {
 	return plainValue.MatchString(value) && (!strings.HasPrefix(value, "/") || strings.Contains(value, "."))
-}
-
-// SecretMasks returns what to mask of a stored secret: all of it, and the credential within
-// one that is a whole header or address, since a server echoes only that part.
-func SecretMasks(value string) []string {
-	masks := []string{value}
-	if scheme, rest, ok := strings.Cut(value, " "); ok && isScheme(scheme) && strings.TrimSpace(rest) != "" {
-		masks = append(masks, strings.TrimSpace(rest))
-	} else if trimmed := strings.TrimSpace(value); trimmed != value {
-		masks = append(masks, trimmed)
-	}
-	if strings.Contains(value, "://") && !strings.ContainsAny(value, " \n") {
-		masks = append(masks, urlLiterals(value)...)
-	}
-	return masks
 }

@@ -241,6 +241,7 @@ func TestRule8_ACredentialIsNowhereAfterwards(t *testing.T) {
 		t.Errorf("not every credential was echoed:\n%s", echoed)
 	}
 	mustSay(t, do("", "run", "diff", id), "mine is [masked]")
+	mustSay(t, do("", "run", "show", id), "reads [masked] in the diff")
 	do(script, "exec", "--", "sh")
 	commands := [][]string{{"mcp", "list"}, {"agent", "list"}, {"explain"}, {"audit", "log"}, {"audit", "ledger"}, {"run", "show", id}, {"run", "timeline", id}, {"mcp", "usage", "header"}}
 	for name := range servers {

@@ -113,7 +113,7 @@ func (r *resolver) text(ctx context.Context, u user, name string, v credential.V
 		return v.Text
 	}
 	text := r.open(ctx, v.Sealed)
-	u.mask(credential.Literals(name, text)...)
+	u.mask(credential.LiteralMasks(name, text)...)
 	return text
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/toolcrib/toolcrib/domain/run"
+	"github.com/toolcrib/toolcrib/infra/mask"
 	"github.com/toolcrib/toolcrib/infra/workspace"
 )
 
@@ -79,6 +80,9 @@ func (a *attempt) collectChanges(ctx context.Context, w workplace) []byte {
 	if err != nil {
 		a.warn("the run has no diff: %v", err)
 		return nil
+	}
+	if !bytes.Equal(masked, p.text.Bytes()) {
+		a.warn("the agent's changes hold a credential, which reads %s in the diff: check it before you apply it", mask.Placeholder)
 	}
 	return masked
 }
