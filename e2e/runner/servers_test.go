@@ -117,6 +117,35 @@ func TestRule10_ABrokenServerGivesNoToolsAndTheRunGoesOn(t *testing.T) {
 	}
 }
 
+func TestRule10_AServerThatOffersNothingIsNamedAndIfRequiredFailsTheRun(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.serve()
+	r.addTracker("--allow", "misspelt")
+	mustSay(t, strings.Join(r.expect(r.dispatch("true"), run.Succeeded).Attempts[0].Warnings, "\n"), "server tracker", "none is offered")
+	mustSay(t, r.Try("", "exec", "--", "true").Stderr, "server tracker", "none is offered")
+
+	r.Run("mcp", "set", "tracker", "--required")
+	if got := r.expect(r.dispatch("true"), run.Failed, "required server tracker gives no tools"); got.Attempts[0].Started {
+		t.Error("the agent started without a required server")
+	}
+	mustSay(t, r.Run("mcp", "test", "tracker"), `"misspelt" matches no tool`)
+}
+
+func TestARunThatLosesARequiredServerDoesNotSucceed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.serve()
+	r.addTracker("--required")
+	id := r.hold(calling("tracker get_ticket"))
+	r.Run("mcp", "revoke", "tracker")
+	crib.Eventually(t, "the server is cut", func() bool { return len(r.events(id, "server.dropped")) > 0 })
+	r.open()
+	if got := r.expect(id, run.Failed, "required server tracker was revoked"); *got.Attempts[0].Exit != 0 {
+		t.Errorf("the agent did not go on to its end: %+v", got.Attempts[0])
+	}
+}
+
 func TestServersAndTheCheckoutWaitForEachOtherOnlyIfTheyMust(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -31,7 +32,8 @@ func (a *attempt) work(ctx context.Context, w workplace, calls *spool.Writer) ru
 	if err != nil {
 		return a.abandon(ctx, w, err)
 	}
-	stopCutting := background(ctx, func(ctx context.Context) { a.cutRevoked(ctx, p) })
+	var cut []string
+	stopCutting := background(ctx, func(ctx context.Context) { cut = a.cutRevoked(ctx, p) })
 	closeProxy := func() {
 		a.site.forgetCredentials()
 		stopCutting()
@@ -40,10 +42,11 @@ func (a *attempt) work(ctx context.Context, w workplace, calls *spool.Writer) ru
 	news := run.Report{Servers: p.Reports()}
 	if ctx.Err() == nil {
 		a.logReport(news)
+		a.passOnWarnings(news.Servers)
 	}
 
 	var agent *agent
-	if err = a.missingServer(news.Servers); err == nil {
+	if err = a.missingServer(p); err == nil {
 		_, err = w.ready()
 	}
 	if err == nil && a.Run.Kind != run.Probe {
@@ -63,7 +66,7 @@ func (a *attempt) work(ctx context.Context, w workplace, calls *spool.Writer) ru
 
 	end := a.awaitAgent(ctx, agent, closeProxy)
 	if end.State == run.Succeeded {
-		if err := a.unusedServer(p.Unused()); err != nil {
+		if err := cmp.Or(a.lostServer(cut), a.unusedServer(p.Unused())); err != nil {
 			end.State, end.Reason = run.Failed, err.Error()
 		}
 	}
@@ -74,15 +77,41 @@ func (a *attempt) server(name string) *registry.Server {
 	return &a.Servers[slices.IndexFunc(a.Servers, func(s registry.Server) bool { return s.Name == name })]
 }
 
-// missingServer names a server that gave no tools, if the attempt cannot do without it.
-func (a *attempt) missingServer(reports []run.ServerReport) error {
+// passOnWarnings tells of what came up while the servers started. A probe's are in its result.
+func (a *attempt) passOnWarnings(reports []run.ServerReport) {
 	for _, r := range reports {
+		var warnings []string
+		for _, warning := range r.Warnings {
+			warnings = append(warnings, "server "+r.Name+": "+warning)
+		}
+		if len(warnings) > 0 && a.Run.Kind != run.Probe {
+			a.announce(run.Report{Warnings: warnings})
+		}
+	}
+}
+
+// missingServer names a server that gave no tools, if the attempt cannot do without it.
+func (a *attempt) missingServer(p *proxy.Proxy) error {
+	endpoints := p.Endpoints()
+	for _, r := range p.Reports() {
 		switch {
-		case r.Reason == "":
-		case a.Run.Kind == run.Probe:
+		case a.Run.Kind == run.Probe && r.Reason != "":
 			return fmt.Errorf("the server %s gives no tools: %s", r.Name, r.Reason)
-		case a.server(r.Name).Required:
+		case a.Run.Kind == run.Probe || !a.server(r.Name).Required:
+		case r.Reason != "":
 			return fmt.Errorf("the required server %s gives no tools: %s", r.Name, r.Reason)
+		case !slices.ContainsFunc(endpoints, func(e proxy.Endpoint) bool { return e.Server == r.Name }):
+			return fmt.Errorf("the required server %s gives no tools: it lists %d, and none is offered; see 'toolcrib mcp test %[1]s'", r.Name, len(r.Tools))
+		}
+	}
+	return nil
+}
+
+// lostServer names a required server that was cut. The agent went on without it, so its success is not the run's.
+func (a *attempt) lostServer(cut []string) error {
+	for _, name := range cut {
+		if a.server(name).Required {
+			return fmt.Errorf("the required server %s was revoked while the agent worked", name)
 		}
 	}
 	return nil
@@ -101,16 +130,16 @@ func (a *attempt) unusedServer(unused []string) (err error) {
 	return err
 }
 
-func (a *attempt) cutRevoked(ctx context.Context, p *proxy.Proxy) {
-	cut := map[string]bool{}
+// cutRevoked cuts each server that is revoked until ctx ends, and returns their names.
+func (a *attempt) cutRevoked(ctx context.Context, p *proxy.Proxy) (cut []string) {
 	for {
 		select {
 		case <-ctx.Done():
-			return
+			return cut
 		case names := <-a.revoked:
 			for _, name := range names {
-				if !cut[name] {
-					cut[name] = true
+				if !slices.Contains(cut, name) {
+					cut = append(cut, name)
 					p.Cut(name, "it was revoked")
 				}
 			}
