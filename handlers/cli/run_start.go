@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -46,7 +48,7 @@ func newRunStartCommand(a *app) *cobra.Command {
 			}
 		}
 		if _, missing := os.Stat(dispatch.Repo); missing == nil || dispatch.Repo != "" && !strings.Contains(dispatch.Repo, ":") {
-			if dispatch.Repo, err = absolute(dispatch.Repo); err != nil {
+			if dispatch.Repo, err = a.localRepo(dispatch.Repo); err != nil {
 				return err
 			}
 		}
@@ -71,6 +73,17 @@ func newRunStartCommand(a *app) *cobra.Command {
 		return a.attend(cmd.Context(), outcome.Run, dispatch)
 	}
 	return cmd
+}
+
+// localRepo returns a repository's full path. As for git, any folder in it stands for it.
+func (a *app) localRepo(path string) (string, error) {
+	path, err := absolute(path)
+	up, _ := exec.Command("git", "-C", path, "rev-parse", "--show-cdup").Output() // it may be a path on the runner alone
+	if steps := strings.TrimSpace(string(up)); err == nil && strings.HasPrefix(steps, "../") {
+		path, err = filepath.EvalSymlinks(path + "/" + steps)
+		a.notef("the agent works at the top of the repository, %s", path)
+	}
+	return path, err
 }
 
 // attend follows a run that was just dispatched. Ctrl-C leaves it running.
