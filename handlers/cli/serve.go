@@ -19,6 +19,7 @@ import (
 	"github.com/toolcrib/toolcrib/handlers/node"
 	"github.com/toolcrib/toolcrib/handlers/runner"
 	"github.com/toolcrib/toolcrib/infra/home"
+	"github.com/toolcrib/toolcrib/infra/proctree"
 )
 
 func init() { register("", newServeCommand) }
@@ -28,6 +29,9 @@ type serving struct {
 	node   node.Config
 	listen listenFlags
 	runner *runner.Settings // nil for none
+	// borrowed is the descriptors of the command that started it in the background. One may hold its key,
+	// and another a lock or a pipe that a script is waiting on.
+	borrowed []int
 	// ready is told once requests are answered, with the address for this machine's own use.
 	ready func(n *node.Node, url string)
 }
@@ -71,6 +75,9 @@ a master key and an admin token there, unless TOOLCRIB_MASTER_KEY and TOOLCRIB_A
 		}
 		if !noRunner {
 			s.runner = &settings
+		}
+		if background {
+			s.borrowed = proctree.Inherited()
 		}
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()
@@ -145,6 +152,9 @@ func (s *serving) run(ctx context.Context) (err error) {
 
 // work announces the node, and returns when ctx has ended and the runner has drained.
 func (s *serving) work(ctx context.Context, n *node.Node, lock *home.Lock, site *site) error {
+	for _, fd := range s.borrowed {
+		_ = syscall.Close(fd) // nothing of ours was written there
+	}
 	if err := lock.Announce(site.local); err != nil {
 		return err
 	}

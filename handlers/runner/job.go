@@ -3,12 +3,12 @@ package runner
 import (
 	"os"
 	"slices"
-	"strconv"
 	"syscall"
 
 	"github.com/toolcrib/toolcrib/domain/run"
 	"github.com/toolcrib/toolcrib/handlers/client"
 	"github.com/toolcrib/toolcrib/infra/home"
+	"github.com/toolcrib/toolcrib/infra/proctree"
 )
 
 // The descriptors that an attempt's process inherits.
@@ -79,10 +79,7 @@ func inherited(fd int) *os.File {
 // withholdDescriptors does the same for any that the runner was started with, as by a shell's
 // <(...) or a service manager. They may hold keys, and the sandbox does not cover what is already open.
 func withholdDescriptors() {
-	open, _ := os.ReadDir("/dev/fd")
-	for _, entry := range open {
-		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > outboxFD {
-			syscall.CloseOnExec(fd)
-		}
+	for _, fd := range proctree.Inherited() {
+		syscall.CloseOnExec(fd)
 	}
 }
