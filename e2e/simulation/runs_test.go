@@ -191,6 +191,7 @@ func (w *world) redeem() {
 		got.grant, got.err = w.node.Redeem(w.Context(), caller, a.id)
 		return got
 	})
+	w.note("the first answer's error is %v", answers[0].err)
 	if stranger != refuse.KindNotFound {
 		a.tenant.ledger += len(answers) // rule 5: a refusal is an event too
 	}
@@ -224,11 +225,11 @@ func (w *world) grant(a *attempt) (servers []string, deleted *loan) {
 	for _, s := range a.servers {
 		secret := a.tenant.secrets[s.secret]
 		switch {
+		case !s.revoked && s.secret != "" && secret == "":
+			return nil, &s
 		case s.revoked || s.connected && a.tenant.connection != "connected": // rules 3 and 11
 			w.seen["withheld"]++
 			servers = append(servers, "withheld")
-		case s.secret != "" && secret == "":
-			return nil, &s
 		default:
 			servers = append(servers, s.program+secret+s.literal)
 		}

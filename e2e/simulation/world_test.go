@@ -84,8 +84,7 @@ var roles = []string{"", "dev", "ops"}
 
 func (w *world) setUp() {
 	w.start()
-	w.tenant = &tenant{name: access.DefaultTenant, token: w.node.AdminToken}
-	w.send(access.AddTenant{Name: "acme"}, "")
+	value(w.node.Submit(w.Context(), w.as(w.node.AdminToken), "", access.AddTenant{Name: "acme"}))(w)
 	w.addRunner("shared", access.DefaultTenant, access.Managed)
 	for _, name := range []string{access.DefaultTenant, "acme"} {
 		w.tenant = &tenant{name: name, token: w.newToken(access.CreateToken{Name: "admin", Tenant: name, Level: access.Admin}), secrets: map[string]string{}}
