@@ -133,7 +133,7 @@ func (h *Handlers) amend(ctx context.Context, caller access.Caller, tenant, name
 
 // account fills in a connection's secrets, for a talk with its provider.
 func (h *Handlers) account(ctx context.Context, tenant string, c *connection.Connection) (*oauth.Account, error) {
-	r := &resolver{h: h, tenant: tenant}
+	r := h.resolver(tenant)
 	u := user{label: fmt.Sprintf("the connection %q", c.Name), masks: new([]string)}
 	account := &oauth.Account{Settings: c.Settings, KnownIssuer: c.Issuer, Dial: h.Allowed.For(tenant)}
 	account.URL.Text = credential.ExpandURL(r.text(ctx, u, "", c.URL), func(name string) string { return r.secret(ctx, u, name) })

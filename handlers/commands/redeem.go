@@ -26,7 +26,7 @@ func (h *Handlers) Redeem(ctx context.Context, caller access.Caller, attempt str
 	var found *resolver
 	c := run.Redeem{Attempt: attempt, Runner: caller.Actor()}
 	r, err := decide(ctx, h, once(caller, s.Tenant), run.Stream(s.Spec.ID), func(r *run.Run) ([]event.Event, error) {
-		found = &resolver{h: h, tenant: s.Tenant}
+		found = h.resolver(s.Tenant)
 		if c.Refusal(r) == nil {
 			if err := found.resolve(ctx, r.Spec); err != nil {
 				return nil, err
@@ -50,12 +50,23 @@ func (h *Handlers) Redeem(ctx context.Context, caller access.Caller, attempt str
 type resolver struct {
 	h      *Handlers
 	tenant string
+	// secrets has each read once, so that all who share one get the same version.
+	secrets map[string]opened
 
 	grant   credential.Grant
 	servers []string
 	uses    []run.SecretUse
 	missing string // why the attempt cannot start
 	err     error
+}
+
+func (h *Handlers) resolver(tenant string) *resolver {
+	return &resolver{h: h, tenant: tenant, secrets: map[string]opened{}}
+}
+
+type opened struct {
+	active.Secret
+	value string
 }
 
 // user is whom a value is for: a server, or else the agent.
@@ -122,19 +133,25 @@ func (r *resolver) expand(ctx context.Context, u user, text string) string {
 }
 
 func (r *resolver) secret(ctx context.Context, u user, name string) string {
-	secret, value, err := r.h.secretValue(ctx, r.tenant, name)
+	secret, known := r.secrets[name]
+	if !known {
+		var err error
+		if secret.Secret, secret.value, err = r.h.secretValue(ctx, r.tenant, name); err != nil {
+			r.err = err
+			return ""
+		}
+		r.secrets[name] = secret
+	}
 	switch {
-	case err != nil:
-		r.err = err
 	case secret.Key == "" && r.missing == "":
 		r.missing = fmt.Sprintf("%s needs the secret %q, which was deleted: store it again with 'toolcrib secret set %s'", u.label, name, name)
 	case secret.Key != "":
-		u.mask(credential.SecretMasks(value)...)
+		u.mask(credential.SecretMasks(secret.value)...)
 		if use := (run.SecretUse{Server: u.server, Secret: name, Version: secret.Version}); !slices.Contains(r.uses, use) {
 			r.uses = append(r.uses, use)
 		}
 	}
-	return value
+	return secret.value
 }
 
 func (r *resolver) open(ctx context.Context, key string) string {

@@ -66,9 +66,12 @@ func Entries(q rows.Querier, tenant string) ([]registry.Entry, error) {
 	return rows.All[registry.Entry](q, `SELECT entry FROM servers WHERE tenant = ? AND registered ORDER BY name`, tenant)
 }
 
+var sharedEntries rows.Shared[registry.Entry]
+
 // EntriesFor returns those of them that a role could get, however many other roles have.
+// Every dispatch asks, so the entries are shared, and nobody may change them.
 func EntriesFor(q rows.Querier, tenant, role string) ([]registry.Entry, error) {
-	return rows.All[registry.Entry](q, `SELECT entry FROM servers WHERE tenant = ?1
+	return sharedEntries.All(q, `SELECT entry FROM servers WHERE tenant = ?1
 		AND name IN (SELECT name FROM scopes WHERE tenant = ?1 AND role IN ('', ?2)) ORDER BY name`, tenant, role)
 }
 
