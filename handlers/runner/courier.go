@@ -12,8 +12,10 @@ import (
 )
 
 // What happens within batchWindow is shipped together, unless there are more than manyCalls.
+// A batch costs three flushes whatever its size, so while calls keep coming busyWindow is added.
 const (
 	batchWindow = 50 * time.Millisecond
+	busyWindow  = 200 * time.Millisecond
 	manyCalls   = 1000
 )
 
@@ -61,6 +63,9 @@ func (c *courier) run(ctx context.Context, called <-chan struct{}, log zerolog.L
 			warned = err != nil
 			return err
 		})
+		if len(called) > 0 && !sleep(ctx, busyWindow) {
+			return
+		}
 	}
 }
 
