@@ -139,6 +139,18 @@ func TestRule7_NoHiddenFileIsCopiedForAnAgent(t *testing.T) {
 	}
 }
 
+func TestSessionsFolderThatIsALinkIsNotGranted(t *testing.T) {
+	job, user := newJob(t, "codex")
+	write(t, filepath.Join(user, ".codex/config.toml"), "")
+	if err := os.Symlink(t.TempDir(), filepath.Join(user, ".codex/sessions")); err != nil {
+		t.Fatal(err)
+	}
+	job.Exec = true
+	if launch := prepare(t, job); len(launch.Writable) > 0 || len(launch.Warnings) != 1 {
+		t.Errorf("writable are %q, with the warnings %q", launch.Writable, launch.Warnings)
+	}
+}
+
 func TestTranscriptIsTheSameHoweverOutputIsSplit(t *testing.T) {
 	output := `a stray line
 {"type":"assistant","message":{"content":[{"type":"text","text":"Looking."},{"type":"tool_use","name":"Bash","input":{"command":"ls"}}]}}

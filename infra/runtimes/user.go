@@ -90,8 +90,12 @@ func (p *plan) share(from, to string, patterns ...string) {
 
 // keepSessions lets a conversation under exec be resumed once the run home is gone.
 func (p *plan) keepSessions(from, to, dir string) {
-	if p.Exec {
-		p.fail(os.MkdirAll(filepath.Join(from, dir), 0o700))
+	switch path := filepath.Join(from, dir); {
+	case !p.Exec:
+	case isLink(path): // an earlier agent may have made it, to be granted its target
+		p.warn("this conversation will not be kept, since %s is a link: make it a folder", path)
+	default:
+		p.fail(os.MkdirAll(path, 0o700))
 		p.share(from, to, dir)
 	}
 }
