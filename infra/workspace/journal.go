@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/gofrs/flock"
 )
@@ -23,6 +24,8 @@ type journal struct {
 
 	path string
 	lock *flock.Flock
+	// edits names the files that undo found edited, and where it kept each.
+	edits error
 }
 
 type change struct {
@@ -30,6 +33,9 @@ type change struct {
 	Existed      bool        `json:"existed"`
 	Original     []byte      `json:"original,omitempty"`
 	Mode         fs.FileMode `json:"mode,omitempty"`
+	Written      string      `json:"written,omitempty"` // the digest of what we put there
+	Key          string      `json:"key,omitempty"`
+	Members      []string    `json:"members,omitempty"` // the names that we put under Key
 	NewDirs      []string    `json:"new_dirs,omitempty"`
 	SkipWorktree bool        `json:"skip_worktree,omitempty"` // we set the flag
 	Exclusion    string      `json:"exclusion,omitempty"`     // the text that we added to info/exclude
@@ -72,6 +78,12 @@ func openJournal(ctx context.Context, journals, dir string, start Start) (*journ
 
 // takeOver locks a journal and undoes what a dead attempt left in it. It returns nil if a live attempt has it.
 func takeOver(ctx context.Context, path string, start Start) (*journal, error) {
+	// Takeovers go by turns, or an attempt would mistake a sweep that is under way for a live one.
+	turn := flock.New(path + ".turn")
+	if _, err := turn.TryLockContext(ctx, 5*time.Millisecond); err != nil {
+		return nil, err
+	}
+	defer turn.Close()
 	j := &journal{path: path, lock: flock.New(path + ".lock")}
 	if locked, err := j.lock.TryLock(); !locked {
 		return nil, err
@@ -128,6 +140,9 @@ func (j *journal) restoreContent(c change) error {
 		return err
 	}
 	defer root.Close()
+	if err := j.keepEdit(root, c); err != nil {
+		return err
+	}
 	if c.Existed {
 		return replace(root, c.Path, c.Original, c.Mode)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,7 +14,8 @@ import (
 
 const maxSetupSize = 1 << 20
 
-// WriteSetup applies files to the working directory dir and hides the changes from git. Restore undoes all of it.
+// WriteSetup applies files to the working directory dir and hides the changes from git. Restore undoes all of it,
+// and its error also names any file that was edited meanwhile.
 //
 // What it will take to undo them is first saved under journals, a folder that all attempts on this machine share
 // and no agent can reach, so that [RestoreAbandoned] can finish after a crash. On an error nothing is left changed.
@@ -27,7 +29,8 @@ func WriteSetup(ctx context.Context, journals, dir string, files []SetupFile, st
 	}
 	restore = func(ctx context.Context) error {
 		defer j.lock.Close()
-		return j.undo(ctx, start)
+		err := j.undo(ctx, start)
+		return errors.Join(err, j.edits)
 	}
 	if err := j.apply(ctx, files, start); err != nil {
 		return nil, errors.Join(err, restore(context.WithoutCancel(ctx)))
@@ -59,6 +62,7 @@ func (j *journal) applyOne(ctx context.Context, root *os.Root, f SetupFile, star
 		if merged, err = f.merge(c.Original); merged == nil || err != nil {
 			return err
 		}
+		c.Written, c.Key, c.Members = digest(merged), f.Key, slices.Collect(maps.Keys(f.Members))
 	}
 	if err := j.planHiding(ctx, &c, start); err != nil {
 		return err

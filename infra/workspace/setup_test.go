@@ -1,8 +1,11 @@
 package workspace
 
 import (
+	"errors"
+	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/toolcrib/toolcrib/infra/configfile"
@@ -116,5 +119,63 @@ func TestRestoreFollowsNoLinkOfTheAgents(t *testing.T) {
 	sh(t, dir, "rm -r .cursor; ln -s "+outside+" .cursor")
 	if err := restore(t.Context()); err == nil || sh(t, outside, "ls -A") != "" {
 		t.Errorf("restoring through the link gives %v, and outside there is %q", err, sh(t, outside, "ls -A"))
+	}
+}
+
+func TestEditOfASetupFileIsKeptBesideTheOriginal(t *testing.T) {
+	dir := repository(t, theirs+"; echo code > hook.js; echo older > hook.js.edited")
+	restore, err := WriteSetup(t.Context(), t.TempDir(), dir, append(ours, SetupFile{Path: "hook.js"}), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	sh(t, dir, `edited=$(sed 's/"extra"/"added":2,&/' .cursor/mcp.json); echo "$edited" > .cursor/mcp.json; echo newer > hook.js`)
+	if err := restore(t.Context()); err == nil || !strings.Contains(err.Error(), "mcp.json.edited") {
+		t.Errorf("restoring says %v", err)
+	}
+	got := sh(t, dir, `git status --short; cat hook.js.edited~; tr -d ' \n' < .cursor/mcp.json.edited`)
+	if want := "?? .cursor/mcp.json.edited\n?? hook.js.edited~\nnewer\n" + `{"mcpServers":{"added":2,"extra":1},"other":true}`; got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+// abandon leaves a journal as an attempt that died would.
+func abandon(t *testing.T, journals, dir string) {
+	j, err := openJournal(t.Context(), journals, dir, nil)
+	if err == nil {
+		err = errors.Join(j.apply(t.Context(), ours, nil), j.lock.Close())
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestUsersEditAfterACrashIsNotLost(t *testing.T) {
+	dir, journals := repository(t, theirs), t.TempDir()
+	abandon(t, journals, dir)
+	sh(t, dir, "echo '{} // by hand' > .cursor/mcp.json")
+	if err := RestoreAbandoned(t.Context(), journals, nil); err != nil {
+		t.Fatal(err)
+	}
+	if got := sh(t, dir, "git status --short; cat .cursor/mcp.json.edited"); got != "?? .cursor/mcp.json.edited\n{} // by hand" {
+		t.Errorf("it left\n%s", got)
+	}
+}
+
+func TestAttemptAfterACrashWaitsForTheSweep(t *testing.T) {
+	dir, journals := repository(t, theirs), t.TempDir()
+	abandon(t, journals, dir)
+	attempt := make(chan error, 1)
+	startAttempt := sync.OnceFunc(func() {
+		go func() {
+			_, err := WriteSetup(t.Context(), journals, dir, ours, nil)
+			attempt <- err
+		}()
+	})
+	err := RestoreAbandoned(t.Context(), journals, func(cmd *exec.Cmd, _ ...string) error {
+		startAttempt()
+		return cmd.Start()
+	})
+	if err := errors.Join(err, <-attempt); err != nil {
+		t.Error(err)
 	}
 }
