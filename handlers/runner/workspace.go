@@ -3,6 +3,7 @@ package runner
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -71,17 +72,19 @@ func (a *attempt) collectChanges(ctx context.Context, w workplace) []byte {
 	}
 	ctx, cancel := context.WithTimeout(ctx, diffPatience)
 	defer cancel()
-	var p patch
-	err := checkout.Diff(ctx, a.confinement.startGit, &p)
-	masked := a.agentMasker.Text(p.text.Bytes())
-	if p.tooLarge || len(masked) > run.MaxDiffBytes {
+	changes, err := checkout.Diff(ctx, a.confinement.startGit, run.MaxDiffBytes)
+	for _, warning := range changes.Warnings {
+		a.warn("%s", warning)
+	}
+	masked := a.agentMasker.Text(changes.Patch)
+	if errors.Is(err, workspace.ErrTooLarge) || len(masked) > run.MaxDiffBytes {
 		err = errTooLarge()
 	}
 	if err != nil {
 		a.warn("the run has no diff: %v", err)
 		return nil
 	}
-	if !bytes.Equal(masked, p.text.Bytes()) {
+	if !bytes.Equal(masked, changes.Patch) {
 		a.warn("the agent's changes hold a credential, which reads %s in the diff: check it before you apply it", mask.Placeholder)
 	}
 	return masked
@@ -89,17 +92,4 @@ func (a *attempt) collectChanges(ctx context.Context, w workplace) []byte {
 
 func errTooLarge() error {
 	return fmt.Errorf("the changes are larger than the limit of %d MiB: have the agent push its work, or put what it builds in .gitignore", run.MaxDiffBytes>>20)
-}
-
-// patch is a buffer that refuses to grow past the limit of a diff.
-type patch struct {
-	text     bytes.Buffer
-	tooLarge bool
-}
-
-func (p *patch) Write(data []byte) (int, error) {
-	if p.tooLarge = p.text.Len()+len(data) > run.MaxDiffBytes; p.tooLarge {
-		return 0, errTooLarge()
-	}
-	return p.text.Write(data)
 }

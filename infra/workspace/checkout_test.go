@@ -45,6 +45,46 @@ func checkOut(t *testing.T, src Source) (*Checkout, error) {
 	return CheckOut(t.Context(), src, filepath.Join(dir, "work"), filepath.Join(dir, "baseline"))
 }
 
+// applyDiff applies a checkout's changes in dir, and returns the warnings.
+func applyDiff(t *testing.T, c *Checkout, dir string) string {
+	t.Helper()
+	changes, err := c.Diff(t.Context(), nil, 64<<10)
+	if err != nil {
+		t.Fatal(err)
+	}
+	apply := exec.Command("git", "apply", "--whitespace=nowarn")
+	apply.Dir, apply.Stdin = dir, bytes.NewReader(changes.Patch)
+	if out, err := apply.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	return strings.Join(changes.Warnings, "\n")
+}
+
+func TestDiffSavesWhatItCanAndNamesTheRest(t *testing.T) {
+	const onABranch = "git switch -qc fix; echo more >> a; git commit -qam x; git switch -q main"
+	for _, c := range []struct{ name, work, want, warning string }{
+		{"left on a branch", onABranch, "M a", `is of its commits on "fix"`},
+		{"stashed", "echo more >> a; git stash -q", "M a", `is of its commits on "refs/stash"`},
+		{"a branch beside other work", onABranch + "; echo new > b", "?? b", `lacks the agent's commits on "fix"`},
+		{"a name that git refuses", "echo more >> a; echo x > git~1; echo new > z", "M a\n?? z", "git~1"},
+		{"a large binary", "echo more >> a; echo new > z; head -c 99000 /dev/urandom > built", "M a\n?? z", `"built"`},
+		{"many small files", "mkdir -p app/deps; echo new > app/main; for i in $(seq 20); do seq 1500 > app/deps/$i; done", "?? app/main", `"app/deps"`},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			origin := repository(t, "echo one > a")
+			checkout, err := checkOut(t, Source{Repo: origin, Mirrors: t.TempDir()})
+			if err != nil {
+				t.Fatal(err)
+			}
+			sh(t, checkout.Dir, c.work)
+			warnings := applyDiff(t, checkout, origin)
+			if got := sh(t, origin, "git status --short -uall"); got != c.want || !strings.Contains(warnings, c.warning) {
+				t.Errorf("the patch gives\n%s\nwith the warnings: %s", got, warnings)
+			}
+		})
+	}
+}
+
 func TestDiffReproducesWhatTheAgentLeft(t *testing.T) {
 	const listing = `find . -name .git -prune -o -name '*.log' -o -type l -print -o -type f -exec cksum {} + | sort; find . -name .git -prune -o -type f -perm -100 -print`
 	for name, work := range map[string]string{
@@ -64,14 +104,8 @@ func TestDiffReproducesWhatTheAgentLeft(t *testing.T) {
 			}
 			sh(t, c.Dir, work)
 			want := sh(t, c.Dir, listing)
-			var patch bytes.Buffer
-			if err := c.Diff(t.Context(), nil, &patch); err != nil {
-				t.Fatal(err)
-			}
-			apply := exec.Command("git", "apply", "--whitespace=nowarn")
-			apply.Dir, apply.Stdin = origin, &patch
-			if out, err := apply.CombinedOutput(); err != nil {
-				t.Fatalf("%v: %s", err, out)
+			if warnings := applyDiff(t, c, origin); warnings != "" {
+				t.Error(warnings)
 			}
 			if got := sh(t, origin, listing); got != want {
 				t.Errorf("after the patch:\n%s\nthe agent left:\n%s", got, want)
@@ -116,9 +150,8 @@ func TestEmptyWorkspaceGivesADiff(t *testing.T) {
 			t.Fatal(err)
 		}
 		sh(t, c.Dir, "echo made > f")
-		var patch strings.Builder
-		if err := c.Diff(t.Context(), nil, &patch); err != nil || !strings.Contains(patch.String(), "+made") {
-			t.Errorf("repo %q: %v\n%s", repo, err, patch.String())
+		if changes, err := c.Diff(t.Context(), nil, 1<<10); err != nil || !bytes.Contains(changes.Patch, []byte("+made")) {
+			t.Errorf("repo %q: %v\n%s", repo, err, changes.Patch)
 		}
 	}
 }

@@ -2,8 +2,8 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,46 +11,86 @@ import (
 	"strings"
 )
 
-// Diff writes everything that differs between the start and the working tree, committed or not, as a patch that git apply takes.
-//
-// It is the last use of a checkout: it removes the agent's git folders, so that a repository that the agent made inside
-// the workspace counts as its files. The agent must be gone, and setup files restored.
-func (c *Checkout) Diff(ctx context.Context, start Start, patch io.Writer) error {
-	if err := c.diff(ctx, start, patch); err != nil {
-		return fmt.Errorf("cannot collect the agent's changes: %w", err)
-	}
-	return nil
+// Changes is what an agent left in a checkout.
+type Changes struct {
+	Patch    []byte   // as git apply takes it
+	Warnings []string // what the patch lacks
 }
 
-func (c *Checkout) diff(ctx context.Context, start Start, patch io.Writer) error {
+func (c *Changes) warn(format string, args ...any) {
+	c.Warnings = append(c.Warnings, fmt.Sprintf(format, args...))
+}
+
+// Diff collects everything that differs between the start and the working tree, committed or not, in a patch of at most limit bytes.
+//
+// It is the last use of a checkout: it removes the git folders of any repository that the agent made inside
+// the workspace, so that it counts as its files. The agent must be gone, and setup files restored.
+func (c *Checkout) Diff(ctx context.Context, start Start, limit int) (changes Changes, err error) {
 	agents := git{dir: c.Dir, start: start, writable: []string{c.Dir}, env: []string{"GIT_DIR=.git"}}
+	ours := git{dir: c.Dir, start: start, writable: []string{c.Dir, c.baseline}, env: []string{"GIT_DIR=" + c.baseline, "GIT_WORK_TREE=" + c.Dir}}
+	base := c.Commit
+	if base == "" {
+		if base, err = ours.output(ctx, "mktree"); err != nil {
+			return changes, err
+		}
+	}
+	if err := changes.stage(ctx, ours, agents, base); err != nil {
+		return changes, fmt.Errorf("cannot collect the agent's changes: %w", err)
+	}
+	changes.Patch, err = ours.patch(ctx, limit, "diff-index", "--cached", base)
+	if errors.Is(err, ErrTooLarge) {
+		if err = changes.shed(ctx, ours, base, limit); err == nil {
+			changes.Patch, err = ours.patch(ctx, limit, "diff-index", "--cached", base)
+		}
+	}
+	if err != nil {
+		return changes, err
+	}
+	for _, ref := range strandedRefs(ctx, agents, base) {
+		if len(changes.Patch) > 0 {
+			changes.warn("the diff lacks the agent's commits on %.80q, which it neither pushed nor left checked out", ref)
+		} else if changes.Patch, err = agents.patch(ctx, limit, "diff-tree", "-r", base, ref); err != nil {
+			return changes, err
+		} else if len(changes.Patch) > 0 {
+			changes.warn("the agent left the working tree as it was, so the diff is of its commits on %.80q", ref)
+		}
+	}
+	return changes, nil
+}
+
+// stage puts the working tree in our index.
+func (c *Changes) stage(ctx context.Context, ours, agents git, base string) error {
 	// Files that the agent added in spite of .gitignore. If it has wrecked its repository there are none to find.
 	forced, _ := agents.output(ctx, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-	if err := removeAllMatching(c.Dir, func(name string) bool { return name == ".git" }); err != nil {
+	err := removeAllMatching(ours.dir, func(path string) bool {
+		return filepath.Base(path) == ".git" && filepath.Dir(path) != filepath.Clean(ours.dir)
+	})
+	if err != nil {
 		return err
 	}
-
-	ours := git{dir: c.Dir, start: start, writable: []string{c.Dir, c.baseline}, env: []string{"GIT_DIR=" + c.baseline, "GIT_WORK_TREE=" + c.Dir}}
-	if err := ours.run(ctx, "add", "--all"); err != nil {
+	// With status 1 it has passed over a file that it cannot read or name, and taken the rest.
+	if err := ours.run(ctx, "add", "--all", "--ignore-errors"); exitStatus(err) == 1 {
+		c.warn("the diff lacks some files: %.400s", err)
+	} else if err != nil {
 		return err
 	}
 	if forced != "" {
 		if err := ours.stream(ctx, strings.NewReader(forced), nil, "update-index", "-z", "--add", "--remove", "--replace", "--stdin"); err != nil {
-			return err
+			c.warn("the diff lacks the files that were added in spite of .gitignore: %.400s", err)
 		}
 	}
-	base := c.Commit
-	if base == "" {
-		var err error
-		if base, err = ours.output(ctx, "mktree"); err != nil {
-			return err
+	return addLargeFiles(ctx, ours, base)
+}
+
+// strandedRefs lists a few of the branches, and the stash, whose commits would go with the workspace. The newest comes first.
+func strandedRefs(ctx context.Context, agents git, base string) (refs []string) {
+	sources, _ := agents.output(ctx, "log", "--max-count=100", "--no-show-signature", "--format=%S", "--branches", "--glob=refs/stas[h]", "--not", "HEAD", "--remotes", base, "--")
+	for _, ref := range strings.Fields(sources) {
+		if len(refs) < 5 && !slices.Contains(refs, ref) && !strings.HasPrefix(ref, "-") {
+			refs = append(refs, ref)
 		}
 	}
-	if err := addLargeFiles(ctx, ours, base); err != nil {
-		return err
-	}
-	// Plumbing, because the user's settings for git diff (prefixes, colour, external tools) would spoil the patch.
-	return ours.stream(ctx, nil, patch, "diff-index", "--cached", "--patch", "--binary", "--find-renames", base, "--")
+	return refs
 }
 
 // addLargeFiles stages the content of the changed files for which Git LFS has staged a pointer, since what that points to goes with the attempt.
@@ -64,10 +104,10 @@ func addLargeFiles(ctx context.Context, g git, base string) error {
 	return g.stream(ctx, strings.NewReader(changed), nil, "add", "--renormalize", "--pathspec-from-file=-", "--pathspec-file-nul")
 }
 
-// removeAllMatching removes the files and folders under dir whose name matches. It follows no links, and passes over what it cannot read.
-func removeAllMatching(dir string, matches func(name string) bool) error {
+// removeAllMatching removes the files and folders under dir that match. It follows no links, and passes over what it cannot read.
+func removeAllMatching(dir string, matches func(path string) bool) error {
 	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || path == dir || !matches(entry.Name()) {
+		if err != nil || path == dir || !matches(path) {
 			return nil //nolint:nilerr // git passes over unreadable folders too
 		}
 		if err := os.RemoveAll(path); err != nil || !entry.IsDir() {

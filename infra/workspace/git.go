@@ -7,6 +7,7 @@ package workspace
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -40,7 +41,9 @@ func (g git) run(ctx context.Context, args ...string) error {
 
 func (g git) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	var stderr bytes.Buffer
-	quiet := []string{"-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=false", "-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false"}
+	quiet := []string{
+		"-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=false", "-c", "core.safecrlf=false", "-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false",
+	}
 	cmd := exec.CommandContext(ctx, "git", append(quiet, args...)...)
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = g.dir, stdin, stdout, &stderr
 	cmd.Env = slices.Concat(slices.DeleteFunc(os.Environ(), notForGit), []string{"GIT_TERMINAL_PROMPT=0", "GIT_LITERAL_PATHSPECS=1"}, g.env)
@@ -58,9 +61,17 @@ func (g git) stream(ctx context.Context, stdin io.Reader, stdout io.Writer, args
 		return nil
 	}
 	if said := strings.Join(strings.Fields(stderr.String()), " "); said != "" {
-		return fmt.Errorf("git %s: %s", args[0], said)
+		return fmt.Errorf("git %s: %s (%w)", args[0], said, err)
 	}
 	return fmt.Errorf("git %s: %w", args[0], err)
+}
+
+// exitStatus is that of the git that failed with err, or -1.
+func exitStatus(err error) int {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return exit.ExitCode()
+	}
+	return -1
 }
 
 // notForGit matches toolcrib's own variables, and those that would turn git to another repository, as when toolcrib runs from a hook.

@@ -62,7 +62,7 @@ func (m *mirror) update(ctx context.Context, ref string) (commit, branch string,
 		return "", "", err
 	}
 	// A git that was killed leaves its lock files, which would fail every later fetch. Nobody else is in here now.
-	if err := removeAllMatching(m.dir, func(name string) bool { return strings.HasSuffix(name, ".lock") }); err != nil {
+	if err := removeAllMatching(m.dir, func(path string) bool { return strings.HasSuffix(path, ".lock") }); err != nil {
 		return "", "", err
 	}
 	if err := m.fetch(ctx, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"); err != nil {
