@@ -104,6 +104,9 @@ var (
 )
 
 func typedCredential(previous, arg string) bool {
+	if len(credential.Embedded(arg)) > 0 {
+		return true
+	}
 	arg = credential.Expand(arg, func(string) string { return "$" })
 	value := ""
 	if flag, rest, ok := strings.Cut(arg, "="); ok && secretFlag.MatchString(flag) {

@@ -12,7 +12,6 @@ import (
 	"github.com/toolcrib/toolcrib/e2e/agents"
 	"github.com/toolcrib/toolcrib/e2e/crib"
 	"github.com/toolcrib/toolcrib/e2e/mockmodel"
-	"github.com/toolcrib/toolcrib/handlers/queries"
 )
 
 // runsHooks lists the runtimes that run the hooks or plugins of a repository that is not --untrusted.
@@ -33,9 +32,7 @@ func TestEachCLICallsAToolAndEditsAFile(t *testing.T) {
 		if got := crib.JSON[usage](c, "mcp", "usage", "demo"); got != (usage{Calls: 1}) {
 			t.Errorf("the usage is %+v", got)
 		}
-		if !slices.ContainsFunc(c.Events("run", "timeline", id), func(e queries.Event) bool { return e.Type == "tools.listed" }) {
-			t.Error("the timeline does not say that the agent listed the tools")
-		}
+		contains(t, "the timeline", c.Run("run", "timeline", id), "listed 1 tool of demo")
 		contains(t, "what the model heard", heard(model), "Follow your script.", instructions, echoed, "Permission denied")
 		lacks(t, "what the model heard", heard(model), serverKey)
 		contains(t, "the model's name", model.Requests()[len(model.Requests())-1].Model, mockmodel.Name)

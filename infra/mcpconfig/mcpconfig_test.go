@@ -105,6 +105,11 @@ enabled = false`,
 			"a added: npx mcp-remote https://a/sse --header Authorization:${AUTH} AUTH=Bearer <a-auth=hunter22>", ""},
 		{"a key within JSON", "m.json", `{"mcpServers": {"a": {"command": "a", "env": {"HEADERS": "{\"Authorization\": \"Bearer hunter22\"}"}}}}`,
 			`a added: a HEADERS={"Authorization": "Bearer <a-headers=hunter22>"}`, ""},
+		{"a connection string", "m.json", `{"mcpServers": {"a": {"command": "a", "env": {"DB": "Server=db;User Id=sa;Pwd=hunter22;"}}}}`,
+			"a added: a DB=Server=db;User Id=sa;Pwd=<a-db=hunter22>;", ""},
+		{"paths in options and variables", "m.json",
+			`{"mcpServers": {"a": {"command": "a", "args": ["--root=${workspaceFolder}", "--config=./key.txt"], "env": {"CREDENTIALS": "./key.txt"}}}}`,
+			"a added: a --root=${workspace} --config=DIR/key.txt CREDENTIALS=DIR/key.txt", ""},
 		{"names that clash", "m.json", `{"mcpServers": {"Git": {"command": "a"}, "git": {"command": "b"}, "GIT": {"command": "a"}, "日本": {"command": "c"}}}`,
 			"git added: a\ngit-2 added: b\nserver added: c", ""},
 		{"entries that are none", "m.json", `{"mcpServers": {"a": 3, "b": {}, "c": {"url": "ftp://x"}, "d": {"command": "d", "env": ["A=b"]}}}`,
@@ -153,6 +158,8 @@ func TestRule8_ImportLeavesNoCredentialInArguments(t *testing.T) {
 		`"--api-key", "hunter22"`, `"--access-token=hunter22"`, `"API_KEY=hunter22"`, `"postgres://me:hunter22@db/x"`, `"https://a/mcp?key=hunter22"`,
 		`"--header", "Authorization: Bearer hunter22"`, `"--header", "X-Api-Key:hunter22"`, `"` + key + `"`, `"https://a/` + key + `/sse"`,
 		`"--config", "{\"token\": \"sk-hunter22hunter22hunter22\"}"`, `"--config", "{\"a\":\"b\",\"apiKey\":\"hunter22\"}"`, `"--login", "${API_TOKEN}"`,
+		`"Server=db;User Id=sa;Password=hunter22"`, `"host=db password=hunter22 port=1"`, `"me:hunter22@tcp(db:3306)/x"`, `"--env=API_KEY=hunter22"`,
+		`"-c", "cd /srv && API_KEY=hunter22 a"`, `"-c", "cd /srv && a --token 'hunter22'"`,
 	} {
 		entries, _ := read(t, "m.json", `{"mcpServers": {"a": {"command": "a", "args": [`+args+`]}}}`)
 		if step := Plan(entries, Tenant{}, Options{})[0]; step.Result != Skipped || !strings.Contains(step.Notes[0], "--expose-in-args") {
@@ -170,6 +177,7 @@ func TestOrdinaryArgumentsAreNoCredentials(t *testing.T) {
 		`"awslabs.aws-documentation-mcp-server@latest"`, `"--from", "git+https://github.com/modelcontextprotocol/servers"`, `"mcp-server-sequential-thinking"`,
 		`"--project-ref=abcdefghijklmnopqrst"`, `"--token-file", "/run/token.txt"`, `"ghcr.io/acme/auth-server:v1.2.3"`, `"--auth", "oauth"`,
 		`"-c", "exec a --token $TOKEN"`, `"--tenant", "0cb916db-26aa-40f2-86b5-1ba81b225fd2"`, `"postgres://localhost/db?sslmode=disable"`,
+		`"-c", "cd /srv && API_KEY=$KEY a --no-token --verbose"`, `"-c", "serve(port=1, token=os.getenv('T'))"`,
 	} {
 		entries, _ := read(t, "m.json", `{"mcpServers": {"a": {"command": "a", "args": [`+args+`]}}}`)
 		if step := Plan(entries, Tenant{}, Options{})[0]; step.Result != Added {

@@ -57,7 +57,7 @@ func (r *reader) extract(label, text string, found []string) string {
 }
 
 func (r *reader) extractAs(label, text string, found []string, value func(literal string) string) string {
-	found = append(found, r.credentials...)
+	found = slices.Concat(found, r.credentials, credential.Embedded(text))
 	for _, match := range keyShape().FindAllStringSubmatch(text, -1) {
 		found = append(found, match[1]+match[2])
 	}

@@ -39,18 +39,23 @@ func (r *reader) readStdio() {
 		r.note("any OAuth login of mcp-remote's is not carried over: for that, register its URL with 'toolcrib mcp add --url --connection'")
 	}
 	for i, arg := range command {
-		if arg == "${workspaceFolder}" {
-			command[i] = registry.Workspace
+		if option, ok := strings.CutSuffix(arg, "${workspaceFolder}"); ok && (option == "" || isOption(option)) {
+			command[i] = option + registry.Workspace
 			continue
 		}
 		arg = r.expand(arg, own)
-		if path := r.path(arg); isRelativePath(arg, i) && exists(path) || strings.HasPrefix(arg, "~/") {
+		if option, value, ok := strings.Cut(arg, "="); ok && isOption(option+"=") {
+			arg = option + "=" + r.dottedPath(value)
+		} else if path := r.path(arg); isRelativePath(arg, i) && exists(path) || strings.HasPrefix(arg, "~/") {
 			arg = path
 		}
 		command[i] = r.extractFromArgument(command[max(i-1, 0)], arg)
 		if info, err := os.Stat(arg); err == nil && info.IsDir() && filepath.IsAbs(arg) {
 			r.note("it can read %s but not write there, unless given 'toolcrib mcp set --writable'", arg)
 		}
+	}
+	for name, value := range env {
+		env[name] = r.dottedPath(text(value))
 	}
 	r.Server.Command, r.Server.Env = command, r.named("variable", env)
 }
@@ -81,6 +86,18 @@ func liftContainerVariables(command []string, env configfile.Object) []string {
 // isRelativePath tells a file from a program on PATH, or a word that a folder happens to have for its name.
 func isRelativePath(arg string, position int) bool {
 	return strings.Contains(arg, "/") || position > 0 && strings.Contains(arg, ".")
+}
+
+func isOption(word string) bool {
+	return strings.HasPrefix(word, "-") && strings.Index(word, "=") == len(word)-1
+}
+
+// dottedPath spells out a value that is plainly a relative path, since the server will run in another folder.
+func (r *reader) dottedPath(value string) string {
+	if strings.HasPrefix(value, "./") || strings.HasPrefix(value, "../") {
+		return r.path(value)
+	}
+	return value
 }
 
 func (r *reader) path(name string) string {
