@@ -6,9 +6,10 @@ import (
 	"errors"
 	"io"
 	"net/http/httputil"
-	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/toolcrib/toolcrib/infra/jsonrpc"
 )
 
 // ErrTooLarge means that a body is past the limit that it was read with.
@@ -79,7 +80,7 @@ func readAll(out []byte, content io.Reader, length int64, limit int) ([]byte, er
 	if length > int64(limit) {
 		return out, ErrTooLarge
 	}
-	out = slices.Grow(out, int(max(length+1, 512)))
+	out = jsonrpc.Grow(out, int(max(length+1, 512)))
 	for {
 		n, err := content.Read(out[len(out):cap(out)])
 		out = out[:len(out)+n]
@@ -91,7 +92,7 @@ func readAll(out []byte, content io.Reader, length int64, limit int) ([]byte, er
 		case err != nil:
 			return out, err
 		case len(out) == cap(out):
-			out = slices.Grow(out, min(len(out), limit+1-len(out)))
+			out = jsonrpc.Grow(out, min(len(out), limit+1-len(out)))
 		}
 	}
 }

@@ -33,10 +33,9 @@ type Exchange struct {
 
 	conn    *serverConn
 	body    body
-	content *[]byte // what ReadBody has lent
-	chunked bool    // the client can read a body in chunks
-	last    bool    // on its connection
-	header  string  // further lines for the response
+	chunked bool   // the client can read a body in chunks
+	last    bool   // on its connection
+	header  string // further lines for the response
 
 	mu        sync.Mutex
 	changed   sync.Cond
@@ -72,11 +71,6 @@ func readExchange(conn *serverConn) (*Exchange, error) {
 	return x, err
 }
 
-var contents = sync.Pool{New: func() any { return new([]byte) }}
-
-// maxPooledBytes keeps the room that one huge message took from being held on to.
-const maxPooledBytes = 1 << 20
-
 // ReadBody accepts the request and returns its body, which is valid until the handler returns.
 func (x *Exchange) ReadBody(limit int) (_ []byte, err error) {
 	x.conn.accepted.Store(true)
@@ -85,9 +79,8 @@ func (x *Exchange) ReadBody(limit int) (_ []byte, err error) {
 			return nil, err
 		}
 	}
-	x.content = contents.Get().(*[]byte)
-	*x.content, err = readAll((*x.content)[:0], &x.body, x.body.left, limit)
-	return *x.content, err
+	x.conn.content, err = readAll(x.conn.content[:0], &x.body, x.body.left, limit)
+	return x.conn.content, err
 }
 
 // SetHeader adds a header to the response. Call it before AllowStream, and never with a client's text.
@@ -130,7 +123,7 @@ func (x *Exchange) Event(data []byte) bool {
 	for len(x.queue) > maxQueuedBytes && !x.dropping && !x.broken {
 		x.changed.Wait()
 	}
-	return len(x.queue) <= maxQueuedBytes && x.enqueue([]byte(eventStart), dataLine(data), []byte(eventEnd))
+	return len(x.queue) <= maxQueuedBytes && x.enqueue([]byte(eventStart), oneLine(data)[0], []byte(eventEnd))
 }
 
 const (
@@ -171,14 +164,23 @@ func (x *Exchange) Reply(status int, body ...[]byte) {
 		err = x.conn.send(append(out, lastChunk...))
 	default:
 		out = append(appendChunkSize(out, len(eventStart)+size(body)+len(eventEnd)), eventStart...)
-		err = x.conn.send(out, dataLine(body...), []byte(eventEnd+"\r\n"+lastChunk))
+		err = x.conn.send(out, append(oneLine(body...), []byte(eventEnd+"\r\n"+lastChunk))...)
 	}
 	if err != nil {
 		x.hangUp()
 	}
 }
 
-func dataLine(parts ...[]byte) []byte { return jsonrpc.Flatten(bytes.Join(parts, nil)) }
+// oneLine returns the parts of a JSON text without line ends. Few have any, and only those are copied.
+func oneLine(parts ...[]byte) [][]byte {
+	flat := append(make([][]byte, 0, len(parts)+1), parts...)
+	for i, part := range parts {
+		if bytes.IndexByte(part, '\n') >= 0 || bytes.IndexByte(part, '\r') >= 0 {
+			flat[i] = jsonrpc.Flatten(bytes.Clone(part))
+		}
+	}
+	return flat
+}
 
 func (x *Exchange) appendHead(out []byte, status int) []byte {
 	out = append(strconv.AppendInt(append(out, "HTTP/1.1 "...), int64(status), 10), ' ')
@@ -285,9 +287,7 @@ func (x *Exchange) watch() {
 // finish ends the exchange, and reports whether the connection can carry another.
 func (x *Exchange) finish() bool {
 	x.Reply(http.StatusInternalServerError) // only if the handler has not replied
-	if x.content != nil && cap(*x.content) <= maxPooledBytes {
-		contents.Put(x.content)
-	}
+	x.conn.content = jsonrpc.Recycle(x.conn.content)
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.watching {

@@ -122,6 +122,7 @@ func (s *Server) tick(now time.Time) {
 
 type serverConn struct {
 	*wire
+	content  []byte // the body of the current request
 	opened   time.Time
 	accepted atomic.Bool
 	current  atomic.Pointer[Exchange]

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"errors"
 	"regexp"
-	"slices"
 
 	"github.com/toolcrib/toolcrib/infra/jsonrpc"
 	"github.com/toolcrib/toolcrib/infra/rawio"
@@ -38,7 +37,7 @@ func (p *process) read() error {
 			r = nil
 		default:
 			_, _ = noise.Write(p.salvage(r.text))
-			r.text = r.text[:0]
+			r.text = jsonrpc.Recycle(r.text)
 		}
 		if ended != nil {
 			return nil //nolint:nilerr // how the process went says more
@@ -49,7 +48,7 @@ func (p *process) read() error {
 // appendDoubling is append with fewer copies of a large text, and no more room than a message may take.
 func appendDoubling(text, part []byte) []byte {
 	if len(part) > cap(text)-len(text) {
-		text = slices.Grow(text, max(len(part), min(len(text), jsonrpc.MaxMessageBytes+len(part)-len(text))))
+		text = jsonrpc.Grow(text, max(len(part), min(len(text), jsonrpc.MaxMessageBytes+len(part)-len(text))))
 	}
 	return append(text, part...)
 }

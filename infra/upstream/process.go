@@ -90,6 +90,7 @@ func (p *process) send(_ context.Context, out *outgoing) error {
 		p.mu.Unlock()
 		return errors.New("the server is not reading its input")
 	}
+	p.queue = jsonrpc.Grow(p.queue, len(out.Params)+len(out.Result))
 	p.queue = append(out.Append(p.queue), '\n')
 	jsonrpc.Flatten(p.queue[from : len(p.queue)-1])
 	out.offset.Store(p.queued)
@@ -123,9 +124,7 @@ func (p *process) write() (written int64) {
 		if written += int64(n); err != nil {
 			return written
 		}
-		if cap(writing) > 1<<20 {
-			writing = nil
-		}
+		writing = jsonrpc.Recycle(writing)
 	}
 }
 

@@ -63,8 +63,8 @@ func newReply() *Reply { return replies.Get().(*Reply) }
 
 // Release gives the reply's memory back for reuse. It does nothing to a nil reply.
 func (r *Reply) Release() {
-	if r != nil && cap(r.text) <= 2<<20 {
-		*r = Reply{text: r.text[:0]}
+	if r != nil {
+		*r = Reply{text: jsonrpc.Recycle(r.text)}
 		replies.Put(r)
 	}
 }

@@ -1,0 +1,37 @@
+package jsonrpc
+
+import (
+	"slices"
+	"sync"
+)
+
+// Large buffers are lent apart from small ones. Otherwise each buffer in use would sooner or
+// later meet a large message, and stay that large.
+const (
+	smallBytes = 16 << 10
+	// maxKeptBytes keeps the room that one huge message took from being held on to.
+	maxKeptBytes = 2 << 20
+)
+
+var largeBuffers sync.Pool
+
+// Grow makes room for n more bytes of a message. Nothing else may refer to text.
+func Grow(text []byte, n int) []byte {
+	if need := len(text) + n; need > cap(text) && need > smallBytes && cap(text) <= smallBytes {
+		if lent, ok := largeBuffers.Get().(*[]byte); ok {
+			text = append(*lent, text...)
+		}
+	}
+	return slices.Grow(text, n)
+}
+
+// Recycle gives up a message's bytes, and returns an empty buffer that is small enough to keep.
+func Recycle(text []byte) []byte {
+	switch {
+	case cap(text) <= smallBytes:
+		return text[:0]
+	case cap(text) <= maxKeptBytes:
+		largeBuffers.Put(new(text[:0]))
+	}
+	return nil
+}
