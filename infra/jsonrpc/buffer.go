@@ -25,6 +25,16 @@ func Grow(text []byte, n int) []byte {
 	return slices.Grow(text, n)
 }
 
+// AppendPart adds to a message of unknown length. The room for a huge one doubles, to spare
+// copies, but not past what a message may take.
+func AppendPart(text, part []byte) []byte {
+	n := len(part)
+	if n > cap(text)-len(text) && len(text) > maxKeptBytes {
+		n = max(n, min(len(text), MaxMessageBytes+n-len(text)))
+	}
+	return append(Grow(text, n), part...)
+}
+
 // Recycle gives up a message's bytes, and returns an empty buffer that is small enough to keep.
 func Recycle(text []byte) []byte {
 	switch {

@@ -89,7 +89,7 @@ func (e *events) appendLine(text []byte) (_ []byte, err error) {
 	for e.midLine = true; e.midLine; {
 		var part []byte
 		part, e.midLine, err = e.part()
-		if text = appendDoubling(text, part); len(text) > jsonrpc.MaxMessageBytes+len("data: ") {
+		if text = jsonrpc.AppendPart(text, part); len(text) > jsonrpc.MaxMessageBytes+len("data: ") {
 			return text, errTooLarge
 		}
 	}

@@ -26,7 +26,7 @@ func (p *process) read() error {
 		if r == nil {
 			r = newReply() // only now, so that an idle server holds no buffer
 		}
-		switch r.text = appendDoubling(r.text, part); {
+		switch r.text = jsonrpc.AppendPart(r.text, part); {
 		case len(r.text) > jsonrpc.MaxMessageBytes+1:
 			if err := p.session.skipLine(r.text, more, next); err != nil {
 				return err
@@ -43,14 +43,6 @@ func (p *process) read() error {
 			return nil //nolint:nilerr // how the process went says more
 		}
 	}
-}
-
-// appendDoubling is append with fewer copies of a large text, and no more room than a message may take.
-func appendDoubling(text, part []byte) []byte {
-	if len(part) > cap(text)-len(text) {
-		text = jsonrpc.Grow(text, max(len(part), min(len(text), jsonrpc.MaxMessageBytes+len(part)-len(text))))
-	}
-	return append(text, part...)
 }
 
 // salvage delivers a response that follows a prompt or a progress bar on its line. It returns the noise.
