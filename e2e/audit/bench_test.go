@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -65,13 +63,19 @@ func BenchmarkHistory(b *testing.B) {
 			})
 			for _, command := range []string{"replay", "audit verify", "audit log --json", "audit log --csv"} {
 				b.Run(strings.ReplaceAll(strings.ReplaceAll(command, "--", ""), " ", "-"), func(b *testing.B) {
+					before := plane.ProcessorTime()
 					for b.Loop() {
 						crib.Must(b, c.Command(strings.Fields(command)...).Run())
 					}
 					b.ReportMetric(events*float64(b.N)/b.Elapsed().Seconds(), "events/s")
-					reportPeakMemory(b, plane)
+					b.ReportMetric(float64(plane.ProcessorTime()-before)/events/float64(b.N), "node-cpu-ns/event")
+					b.ReportMetric(plane.PeakMegabytes(), "peak-MB")
 				})
 			}
+			b.Run("usage-while-calls-come", func(b *testing.B) {
+				keepShipping(b, c)
+				timeQuery(b, c, "/v1/servers/"+history.Server(0)+"/usage")
+			})
 		})
 	}
 }
@@ -92,12 +96,25 @@ func timeQuery(b *testing.B, c *crib.Crib, path string) {
 	b.ReportMetric(times[len(times)*99/100].Seconds()*1000, "p99-ms")
 }
 
-func reportPeakMemory(b *testing.B, p *crib.Process) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid)) // only Linux tells
-	if _, rest, ok := strings.Cut(string(status), "VmHWM:"); ok {
-		kilobytes, err := strconv.ParseFloat(strings.Fields(rest)[0], 64)
+// keepShipping has ten attempts ship 2,000 calls a second between them, all to the busiest server, until the benchmark ends.
+func keepShipping(b *testing.B, c *crib.Crib) {
+	client := c.Client(c.Token())
+	var shipping sync.WaitGroup
+	b.Cleanup(shipping.Wait)
+	for range 10 {
+		assignment, err := client.Exec(b.Context(), "", run.Exec{})
 		crib.Must(b, err)
-		b.ReportMetric(kilobytes/1024, "peak-MB")
+		ctx, attempt := b.Context(), assignment.Attempt.ID
+		shipping.Go(func() {
+			for at, due := int64(0), time.Tick(50*time.Millisecond); ctx.Err() == nil; at += 10 {
+				if _, err := client.ShipCalls(ctx, attempt, batchOf(history.Server(0), at, 10)); err != nil && ctx.Err() == nil {
+					b.Error(err)
+					return
+				}
+				<-due
+			}
+		})
+		time.Sleep(5 * time.Millisecond) // they take turns
 	}
 }
 
@@ -120,7 +137,7 @@ func BenchmarkIntake(b *testing.B) {
 			for _, attempt := range attempts {
 				shipping.Go(func() {
 					for at := int64(0); left.Add(-1) >= 0; at += int64(load.batch) {
-						if _, err := p.api.ShipCalls(b.Context(), attempt, batchOf(at, load.batch)); err != nil {
+						if _, err := p.api.ShipCalls(b.Context(), attempt, batchOf("tracker", at, load.batch)); err != nil {
 							b.Error(err)
 							return
 						}
@@ -132,19 +149,19 @@ func BenchmarkIntake(b *testing.B) {
 				b.Fatalf("usage counts %d calls of %d", counted, b.N*load.batch)
 			}
 			b.ReportMetric(float64(b.N*load.batch)/b.Elapsed().Seconds(), "calls/s")
-			reportPeakMemory(b, p.process)
+			b.ReportMetric(p.process.PeakMegabytes(), "peak-MB")
 		})
 	}
 }
 
 var toolNames = [...]string{"get_ticket", "list_tickets", "search", "add_comment", "get_account"}
 
-func batchOf(from int64, n int) *calls.Batch {
+func batchOf(server string, from int64, n int) *calls.Batch {
 	b := &calls.Batch{From: from, To: from + int64(n), Calls: make([]calls.Call, n)}
 	for i := range b.Calls {
 		number := from + int64(i) + 1
 		b.Calls[i] = calls.Call{
-			Number: number, Server: "tracker", Tool: toolNames[number%int64(len(toolNames))], At: time.Now(), Outcome: calls.OK, Micros: 500 + number%9000,
+			Number: number, Server: server, Tool: toolNames[number%int64(len(toolNames))], At: time.Now(), Outcome: calls.OK, Micros: 500 + number%9000,
 			Sent: 120, Received: 2000, Slot: b.AddPayload(calls.Payload{Arguments: []byte(`{"id":"T-7","fields":["title","state","assignee"]}`)}),
 		}
 	}

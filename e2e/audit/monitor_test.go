@@ -155,8 +155,7 @@ func TestEachCallAndAttemptBecomesOneSpan(t *testing.T) {
 	p.serve()
 	const traceID, parent = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 	p.Run("mcp", "add", "web", "--url", "https://user:"+marker+"@example.invalid/mcp?key="+marker)
-	b := batchOf(0, 2)
-	b.Calls[0].Server = "web"
+	b := batchOf("web", 0, 2)
 	b.Calls[0].Tool, b.Calls[0].Outcome, b.Calls[0].Code, b.Calls[0].Trace = "traced", calls.Failed, -32602, fmt.Sprintf("00-%s-%s-01", traceID, parent)
 	b.Calls[1].Tool, b.Calls[1].Trace = "unsampled", fmt.Sprintf("00-%s-%s-00", traceID, parent)
 	_, err := p.api.ShipCalls(t.Context(), p.begin().id, b)

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -83,12 +82,8 @@ func newApplyCommand(a *app) *cobra.Command {
 
 // readManifest takes relative paths from the file's folder.
 func (a *app) readManifest(path string) (m manifest.Manifest, err error) {
-	text, err := a.readFile(path, manifestfile.MaxBytes)
-	if err != nil {
+	if m, err = parseFile(a, path, manifestfile.MaxBytes, manifestfile.Read); err != nil {
 		return m, err
-	}
-	if m, err = manifestfile.Read(text); err != nil {
-		return m, fmt.Errorf("%s: %w", path, err)
 	}
 	here, err := os.Getwd()
 	if err := cmp.Or(err, os.Chdir(filepath.Dir(path))); err != nil {

@@ -3,6 +3,7 @@ package cli
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net/url"
@@ -56,7 +57,7 @@ func newVerifyCommand(a *app) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		var checkpoint string
 		if flags.Changed("checkpoint") {
-			if checkpoint, err = a.readCheckpoint(*path); err != nil {
+			if checkpoint, err = parseFile(a, *path, tree.MaxCheckpointBytes, noteOf); err != nil {
 				return err
 			}
 		}
@@ -93,26 +94,15 @@ func (a *app) open(path string) (io.ReadCloser, error) {
 	return os.Open(path)
 }
 
-// readFile reads such a file as text.
-func (a *app) readFile(path string, limit int) (string, error) {
-	f, err := a.open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	return readText(f, path, limit)
-}
-
-// readCheckpoint reads either form that 'audit checkpoint' prints.
-func (a *app) readCheckpoint(path string) (string, error) {
-	text, err := a.readFile(path, tree.MaxCheckpointBytes)
+// noteOf takes either form that 'audit checkpoint' prints.
+func noteOf(text string) (string, error) {
 	if note := gjson.Get(text, "note"); note.Exists() {
 		text = note.Str
 	}
-	if err == nil && strings.TrimSpace(text) == "" {
-		err = fmt.Errorf("%s is empty: give all that 'toolcrib audit checkpoint' printed", path)
+	if strings.TrimSpace(text) == "" {
+		return "", errors.New("it is empty: give all that 'toolcrib audit checkpoint' printed")
 	}
-	return text, err
+	return text, nil
 }
 
 // maxLineBytes leaves room for a recorded result in which every byte is escaped.

@@ -82,6 +82,8 @@ func TestAnErrorNamesTheCauseAndNoValue(t *testing.T) {
 		"servers: [{allow: [~]}]":                                             "an entry of allow needs a text",
 		"servers: [{allow: [a], allow: [b]}]":                                 "given twice",
 		"servers:\n\t- name: s3cret":                                          "line 2",
+		"```yaml\nservers: []\n```":                                           "remove the lines",
+		"servers:\n  - name:\u00a0a\n    url: b":                              "no-break spaces",
 		"servers: [&a {<<: *a}]":                                              "deeper than the limit",
 		"servers: [{allow: [&a " + long + strings.Repeat(", *a", 100) + "]}]": "larger than the limit",
 	} {

@@ -27,7 +27,7 @@ func Read(text string) (m manifest.Manifest, err error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return m, syntaxError(err)
+			return m, syntaxError(err, text)
 		}
 		if root := document.Content[0]; !isNull(root) {
 			if err := r.read(root, "the file", reflect.ValueOf(&m).Elem()); err != nil {
@@ -43,12 +43,17 @@ func Read(text string) (m manifest.Manifest, err error) {
 	return m, nil
 }
 
-func syntaxError(err error) error {
-	text := strings.TrimPrefix(err.Error(), "yaml: ")
-	if strings.Contains(text, "unknown anchor") { // it would be quoted
-		text = "a value begins with *, which YAML reads as an alias"
+func syntaxError(err error, file string) error {
+	cause, cure := strings.TrimPrefix(err.Error(), "yaml: "), "indent with spaces, and put quotes around a value that has * { [ : or # in it"
+	switch {
+	case strings.Contains(cause, "unknown anchor"): // it would be quoted
+		cause = "a value begins with *, which YAML reads as an alias"
+	case strings.HasPrefix(strings.TrimSpace(file), "```"):
+		cure = "remove the lines of ``` around it"
+	case strings.Contains(file, "\u00a0"):
+		cure = "replace its no-break spaces with plain ones, " + cure
 	}
-	return fmt.Errorf("%s: indent with spaces, and put quotes around a value that has * { [ : or # in it", text)
+	return fmt.Errorf("%s: %s", cause, cure)
 }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
