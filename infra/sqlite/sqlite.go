@@ -22,7 +22,7 @@ const (
 	Durable Durability = "FULL"
 	// Rebuildable ones may be lost in one, but only whole and newest first.
 	Rebuildable Durability = "NORMAL"
-	// Scratch ones survive nothing.
+	// Scratch ones are for filling a file quickly. They keep no journal, so after one has failed the file is of no use.
 	Scratch Durability = "OFF"
 )
 
@@ -49,7 +49,11 @@ func Open(path string, durability Durability, pragmas ...string) (*DB, error) {
 	if err := create(path); err != nil {
 		return nil, err
 	}
-	writer, err := pool(path, 1, append(pragmas, "journal_mode(WAL)", "journal_size_limit(16777216)", "synchronous("+string(durability)+")"))
+	journal := []string{"journal_mode(WAL)", "journal_size_limit(16777216)"}
+	if durability == Scratch {
+		journal = []string{"journal_mode(OFF)", "cache_size(-16384)"}
+	}
+	writer, err := pool(path, 1, slices.Concat(pragmas, journal, []string{"synchronous(" + string(durability) + ")"}))
 	if err != nil {
 		return nil, err
 	}

@@ -41,7 +41,8 @@ func appendText(b []byte, text string) []byte {
 func (t *tallies) absorb(stored []byte) error {
 	r := reader{bytes: stored, texts: string(stored)}
 	for r.at < len(stored) && !r.damaged {
-		tally := t.of(r.text())
+		place := t.place(r.text())
+		tally := &t.all[place]
 		tally.Calls += r.number()
 		tally.Micros += r.number()
 		for i := range tally.Ended {

@@ -43,19 +43,41 @@ type Tally struct {
 	last   Failure
 }
 
-func (t *Tally) add(call *calls.Call) {
-	if !call.Announced {
-		t.Calls++
-	}
-	if i := slices.Index(Outcomes[:], call.Outcome); i >= 0 {
-		t.Ended[i]++
-	}
-	if call.Outcome == calls.OK || call.Outcome == calls.Failed {
-		t.Times[binOf(call.Micros)]++
-		t.Micros += call.Micros
+// mark is what a tally needs of a call. It is small, since each call counts in four rows.
+type mark struct {
+	tool     int32 // among the names of its server in a batch
+	outcome  int8  // in Outcomes, or -1
+	begun    bool
+	answered bool
+	minute   int64
+	micros   int64
+	failure  *Failure
+}
+
+func markOf(call *calls.Call, tool int32) mark {
+	m := mark{
+		tool: tool, outcome: int8(slices.Index(Outcomes[:], call.Outcome)), minute: minuteOf(call.At), micros: call.Micros,
+		begun: !call.Announced, answered: call.Outcome == calls.OK || call.Outcome == calls.Failed,
 	}
 	if call.Outcome.IsFailure() {
-		t.failed(Failure{At: call.At, Outcome: call.Outcome, Payloads: call.Payloads, Slot: call.Slot})
+		m.failure = &Failure{At: call.At, Outcome: call.Outcome, Payloads: call.Payloads, Slot: call.Slot}
+	}
+	return m
+}
+
+func (t *Tally) add(m mark) {
+	if m.begun {
+		t.Calls++
+	}
+	if m.outcome >= 0 {
+		t.Ended[m.outcome]++
+	}
+	if m.answered {
+		t.Times[binOf(m.micros)]++
+		t.Micros += m.micros
+	}
+	if m.failure != nil {
+		t.failed(*m.failure)
 	}
 }
 
@@ -87,11 +109,11 @@ type tallies struct {
 	index map[string]int
 }
 
-// of returns a tool's tally, which is good until the next call.
-func (t *tallies) of(name string) *Tally {
+// place returns where a tool's tally lies in all.
+func (t *tallies) place(name string) int {
 	i, found := t.index[name]
 	if !found && len(t.all) >= maxTools && name != others {
-		return t.of(others)
+		return t.place(others)
 	}
 	if !found {
 		if t.index == nil {
@@ -99,7 +121,20 @@ func (t *tallies) of(name string) *Tally {
 		}
 		i, t.index[name], t.all = len(t.all), len(t.all), append(t.all, Tally{Name: name})
 	}
-	return &t.all[i]
+	return i
+}
+
+// add counts calls of the named tools.
+func (t *tallies) add(stretches [][]mark, names []string) {
+	places := slices.Repeat([]int{-1}, len(names))
+	for _, marks := range stretches {
+		for _, m := range marks {
+			if places[m.tool] < 0 {
+				places[m.tool] = t.place(names[m.tool])
+			}
+			t.all[places[m.tool]].add(m)
+		}
+	}
 }
 
 func (t *tallies) reset() {

@@ -23,6 +23,8 @@ const (
 	windowMinutes = int64(Window / time.Minute)
 	// ever is both the span and the start of the row for all time.
 	ever = math.MaxInt64
+	// tooOld is the minute of a call that counts in that row alone.
+	tooOld = math.MinInt64
 )
 
 // spans are the lengths of rows in minutes. Each divides the next.
@@ -78,33 +80,31 @@ func (Projection) ApplyEarly(tx *sql.Tx, commits []*event.Commit, newest func(te
 	return nil
 }
 
-// batch holds one tenant's calls, sorted into the rows that they count in.
+// batch holds one tenant's calls until they are counted.
 type batch struct {
 	tx      *sql.Tx
 	tenant  string
 	floor   int64 // earlier minutes get no rows
 	pruned  int64 // the minute before which rows were last dropped
 	servers map[string]*server
+	call    calls.Call // the one being read
 }
 
 type rowKey struct{ span, start int64 }
 
 type server struct {
-	calls []*calls.Call
-	rows  map[rowKey]*[]*calls.Call
-	// Neighbouring calls mostly share their minute, and so their rows.
-	minute int64
-	latest [len(spans)]*[]*calls.Call
+	names   []string // of its tools
+	numbers map[string]int32
+	marks   []mark
 }
 
 func (b *batch) take(c *event.Commit) error {
 	if err := b.prune(reach(c.Time)); err != nil {
 		return err
 	}
-	oldest, made := max(b.floor, minuteOf(c.Time)-windowMinutes), make([]calls.Call, 0, c.Count)
+	oldest, call := max(b.floor, minuteOf(c.Time)-windowMinutes), &b.call
 	for r := range c.Records() {
-		made = append(made, calls.Call{})
-		call := &made[len(made)-1]
+		*call = calls.Call{}
 		if _, err := json.Parse(r.Data, call, json.DontCopyString|json.DontMatchCaseInsensitiveStructFields); err != nil {
 			return err
 		}
@@ -113,28 +113,43 @@ func (b *batch) take(c *event.Commit) error {
 		}
 		s := b.servers[call.Server]
 		if s == nil {
-			s = &server{rows: map[rowKey]*[]*calls.Call{}}
+			s = &server{numbers: map[string]int32{}}
 			b.servers[call.Server] = s
 		}
-		s.calls = append(s.calls, call)
-		if minute := minuteOf(call.At); minute >= oldest {
-			s.file(call, minute)
+		m := markOf(call, s.number(call.Name()))
+		if m.minute < oldest {
+			m.minute = tooOld
 		}
+		s.marks = append(s.marks, m)
 	}
 	return nil
 }
 
-func (s *server) file(call *calls.Call, minute int64) {
-	for i, span := range spans {
-		if key := (rowKey{span, minute / span * span}); minute != s.minute || s.latest[i] == nil {
-			if s.rows[key] == nil {
-				s.rows[key] = new([]*calls.Call)
-			}
-			s.latest[i] = s.rows[key]
-		}
-		*s.latest[i] = append(*s.latest[i], call)
+func (s *server) number(tool string) int32 {
+	n, found := s.numbers[tool]
+	if !found {
+		n = int32(len(s.names))
+		s.numbers[tool], s.names = n, append(s.names, tool)
 	}
-	s.minute = minute
+	return n
+}
+
+// rows sorts the marks into the rows that they count in. Neighbours mostly share their minute, so a row gets a few long stretches.
+func (s *server) rows() map[rowKey][][]mark {
+	rows := map[rowKey][][]mark{{ever, ever}: {s.marks}}
+	for rest := s.marks; len(rest) > 0; {
+		minute, n := rest[0].minute, 1
+		for n < len(rest) && rest[n].minute == minute {
+			n++
+		}
+		for _, span := range spans {
+			if key := (rowKey{span, minute / span * span}); minute != tooOld {
+				rows[key] = append(rows[key], rest[:n])
+			}
+		}
+		rest = rest[n:]
+	}
+	return rows
 }
 
 // prune drops the rows that no window reaches any more. It goes by the log's time, not the clock's.
@@ -154,8 +169,7 @@ func (b *batch) flush() error {
 	var t tallies
 	var stored []byte
 	for name, s := range b.servers {
-		s.rows[rowKey{ever, ever}] = &s.calls
-		for key, made := range s.rows {
+		for key, stretches := range s.rows() {
 			t.reset()
 			err := b.tx.QueryRow(`SELECT (SELECT tallies FROM usage WHERE tenant = ? AND span = ? AND server = ? AND start = ?)`,
 				b.tenant, key.span, name, key.start).Scan(&stored)
@@ -165,9 +179,7 @@ func (b *batch) flush() error {
 			if err != nil {
 				return err
 			}
-			for _, call := range *made {
-				t.of(call.Name()).add(call)
-			}
+			t.add(stretches, s.names)
 			var sum Counts
 			for i := range t.all {
 				sum.add(t.all[i].counts())
