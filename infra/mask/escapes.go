@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/hex"
+	"slices"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -116,11 +117,15 @@ func (x *index) hiddenByPercent(text []byte) bool {
 }
 
 // hiddenByJSON reports whether undoing JSON escapes could reveal a pattern.
-// Results are full of \n and \", which for most credentials they cannot.
+// Results are full of \n and \", but those hide only a pattern whose other bytes are there too.
 func (x *index) hiddenByJSON(text []byte) bool {
 	first := bytes.IndexByte(text, '\\')
-	if first < 0 || x.quoted {
-		return first >= 0
+	if first < 0 {
+		return false
+	}
+	isThere := func(stretch []byte) bool { return bytes.Contains(text, stretch) }
+	if x.stretches != nil && (slices.ContainsFunc(x.stretches, isThere) || x.hiddenByPercent(text)) {
+		return true
 	}
 	for at := nextRareEscape(text, first); at >= 0; at = nextRareEscape(text, at+1) {
 		r, ok := codeUnit(text[at:])

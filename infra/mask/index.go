@@ -1,6 +1,7 @@
 package mask
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"math/bits"
@@ -31,7 +32,7 @@ type index struct {
 	filter []uint64
 
 	alphabet  [256]bool // the bytes that occur in some pattern
-	quoted    bool      // some pattern has a byte that JSON always escapes
+	stretches [][]byte  // of each pattern with bytes that JSON always escapes, the longest stretch without one
 	wide      bool      // some pattern has a byte outside ASCII
 	longest   int
 	multiline []string
@@ -53,9 +54,11 @@ func newIndex(patterns []string) *index {
 		if strings.Contains(pattern, "\n") {
 			x.multiline = append(x.multiline, pattern)
 		}
+		if strings.ContainsFunc(pattern, isAlwaysEscaped) {
+			x.addStretch(pattern)
+		}
 		for _, c := range []byte(pattern) {
 			x.alphabet[c] = true
-			x.quoted = x.quoted || c < ' ' || c == '"' || c == '\\'
 			x.wide = x.wide || c >= 0x80
 		}
 	}
@@ -71,6 +74,20 @@ func newIndex(patterns []string) *index {
 	}
 	slices.SortFunc(x.anchors, func(a, b anchor) int { return cmp.Compare(a.gram, b.gram) })
 	return x
+}
+
+func isAlwaysEscaped(r rune) bool { return r < ' ' || r == '"' || r == '\\' }
+
+func (x *index) addStretch(pattern string) {
+	var longest []byte
+	for stretch := range bytes.FieldsFuncSeq([]byte(pattern), isAlwaysEscaped) {
+		if len(stretch) > len(longest) {
+			longest = stretch
+		}
+	}
+	if !slices.ContainsFunc(x.stretches, func(known []byte) bool { return bytes.Equal(known, longest) }) {
+		x.stretches = append(x.stretches, longest)
+	}
 }
 
 // slot places a gram in a filter whose length is a power of two.

@@ -53,6 +53,8 @@ var spellings = map[string]func(string) string{
 	"query":           url.QueryEscape,
 	"path":            url.PathEscape,
 	"path twice":      func(s string) string { return url.PathEscape(url.PathEscape(s)) },
+	"some bytes":      func(s string) string { return strings.NewReplacer("s", "%73", "%", "%25", "\n", "%0A").Replace(s) },
+	"some \\u":        func(s string) string { return strings.NewReplacer("s", `\u0073`, "I", `\u0049`).Replace(escape(s)) },
 	"every byte":      percentAll,
 	"base64":          func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) },
 	"base64url":       func(s string) string { return base64.RawURLEncoding.EncodeToString([]byte(s)) },
@@ -65,6 +67,7 @@ var secrets = []string{
 	`p@ss/w&rd "<q>" \ 100%41+é😀`,
 	"-----BEGIN KEY-----\nMIIEvQIBADANBg\n-----END KEY-----",
 	"hunter2",
+	`{"type":"service_account","key":"Is\nMIIEvQ"}`,
 }
 
 func TestRule7EverySpellingOfACredentialIsMasked(t *testing.T) {
