@@ -29,6 +29,9 @@ const (
 
 const notWritten = math.MaxInt64
 
+// maxNotices bounds the answers that wait for a server which keeps asking and does not read.
+const maxNotices = 10_000
+
 // process is the link to a stdio server.
 type process struct {
 	session *session
@@ -36,10 +39,11 @@ type process struct {
 	// The process's end of stdin stays open here too, to learn how much it has read.
 	stdin, stdout, stderr pipe
 
-	wake   chan struct{}
-	mu     sync.Mutex
-	queue  []byte
-	queued int64 // all bytes ever put in the queue
+	wake    chan struct{}
+	mu      sync.Mutex
+	queue   []byte
+	queued  int64 // all bytes ever put in the queue
+	notices int   // the messages in it that await no response
 }
 
 type pipe struct{ r, w *os.File }
@@ -86,9 +90,12 @@ func launch(ctx context.Context, s *session) (_ *process, err error) {
 func (p *process) send(_ context.Context, out *outgoing) error {
 	p.mu.Lock()
 	from := len(p.queue)
-	if from > jsonrpc.MaxMessageBytes {
+	if from > jsonrpc.MaxMessageBytes || out.request == nil && p.notices == maxNotices {
 		p.mu.Unlock()
 		return errors.New("the server is not reading its input")
+	}
+	if out.request == nil {
+		p.notices++
 	}
 	p.queue = jsonrpc.Grow(p.queue, len(out.Params)+len(out.Result))
 	p.queue = append(out.Append(p.queue), '\n')
@@ -115,7 +122,7 @@ func (p *process) write() (written int64) {
 		}
 		runtime.Gosched() // calls that are ready now can share this write
 		p.mu.Lock()
-		writing, p.queue = p.queue, writing[:0]
+		writing, p.queue, p.notices = p.queue, writing[:0], 0
 		p.mu.Unlock()
 		if len(writing) == 0 {
 			continue
