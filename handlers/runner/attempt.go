@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -55,6 +56,8 @@ func Attempt() error {
 	}
 	// One agent cannot keep a core busy with calls, and handing each between threads costs more than relaying it.
 	runtime.GOMAXPROCS(1)
+	// Many attempts share a machine, and most of this heap is buffers, which cost nothing to scan.
+	debug.SetGCPercent(50)
 	_ = os.WriteFile("/proc/self/comm", []byte("toolcrib"), 0) // ps would show "exe"
 	orders, news, siteFile, outboxFile := json.NewDecoder(inherited(ordersFD)), inherited(newsFD), inherited(siteFD), inherited(outboxFD)
 	j := new(job)
