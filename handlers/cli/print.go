@@ -74,9 +74,11 @@ func (a *app) table(rows [][]string) error {
 	return out.Flush()
 }
 
-// printf prints one line of the result.
+// printf prints one line of the result. If that fails, so will the command.
 func (a *app) printf(format string, args ...any) {
-	fmt.Fprintln(a.stdout, oneLine(fmt.Sprintf(format, args...)))
+	if _, err := fmt.Fprintln(a.stdout, oneLine(fmt.Sprintf(format, args...))); err != nil {
+		a.unprinted = err
+	}
 }
 
 // notef prints one line that is not the result.

@@ -5,6 +5,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -24,6 +25,7 @@ type app struct {
 	stdout, stderr io.Writer
 	json           bool           // see reading
 	connected      *client.Client // see client
+	unprinted      error          // see printf
 }
 
 // builders holds the commands under the name of their parent, which is "" at the top.
@@ -102,7 +104,7 @@ func (a *app) run(args []string) int {
 		a.notef("%v (see '%s --help')", err, cmd.CommandPath())
 		return 2
 	}
-	if err != nil {
+	if err := cmp.Or(err, a.unprinted); err != nil {
 		a.notef("%v", err)
 		return 1
 	}
