@@ -161,6 +161,22 @@ func TestRule14_ATornSpoolGivesUpOnlyItsLastRecord(t *testing.T) {
 	crib.Eventually(t, "the runner says so", func() bool { return strings.Contains(serve.Output(), id+".1 was damaged") })
 }
 
+func TestRule14_AnAgentThatChangesModesHidesNoCallAndKeepsNoFile(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	if os.Getuid() == 0 { // whom modes do not stop
+		r.becomeNobody()
+	}
+	r.serve()
+	r.addRemote("remote")
+	id := r.dispatch(calling("remote note") + `cd "$TOOLCRIB_RUN_HOME/../.." && chmod 0 spool/*/* spool/* spool` + "\n" + calling("remote note") + "chmod 0 attempts/* attempts runs tmp")
+	r.expect(id, run.Succeeded)
+	if got := r.calls(id); len(got) != 2 || len(r.files("attempts", "runs", "tmp")) > 0 {
+		t.Fatalf("the log has %d calls, and %q are left", len(got), r.files("attempts", "runs", "tmp"))
+	}
+	r.awaitDelivery()
+}
+
 func TestRule19_ASilentAttemptIsFencedThoughItsCallsAreTaken(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

@@ -66,6 +66,7 @@ func (o *outbox) saveEnding(e ending) error {
 	if err != nil {
 		return err
 	}
+	regain(o.dir)
 	return os.WriteFile(o.endingFile(), data, 0o600)
 }
 
@@ -81,6 +82,7 @@ const endPatience = 5 * time.Minute
 // deliver sends all that is left, and then removes the outbox. The end goes last, so that
 // whoever sees the run over can query all of it.
 func (o *outbox) deliver(ctx context.Context, last ending) error {
+	o.regainAll()
 	for _, r := range last.Reports {
 		if err := o.report(ctx, r); away(err) {
 			return err
@@ -89,6 +91,9 @@ func (o *outbox) deliver(ctx context.Context, last ending) error {
 	shipping := o.ship(ctx, 0)
 	if away(shipping) {
 		return shipping
+	}
+	if shipping != nil { // if this is lost too, the caller's log still tells
+		_ = o.report(ctx, report{ID: "incomplete", Report: run.Report{Warnings: []string{"some of the calls or output are not on the log yet: " + shipping.Error()}}})
 	}
 	limit := patience
 	if len(last.End.Diff) > 0 {
