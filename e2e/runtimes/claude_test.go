@@ -48,3 +48,18 @@ func TestRule16_ClaudeCodesCallShowsWhileTheRunGoesOn(t *testing.T) {
 	contains(t, "what the model heard", heard(model), "Echo: through the proxy", "API_KEY", "master.key: Permission denied")
 	lacks(t, "what the model heard", heard(model), serverKey)
 }
+
+func TestClaudeCodeCallsToolsInSpiteOfPlanModeAndOddNames(t *testing.T) {
+	t.Parallel()
+	c, server, names := crib.New(t), echoServer(t, ""), []string{"two__parts", "ends_"}
+	call := func(name string) mockmodel.Step { return mockmodel.Call(name, "echo", map[string]any{"text": name}) }
+	agents.SetUp(t, c, "claude", mockmodel.Start(t, call(names[0]), call(names[1]), mockmodel.Shell(multiply)))
+	writeFiles(t, c.User, map[string]string{".claude/settings.json": `{"permissions": {"defaultMode": "plan", "deny": ["mcp__denied"]}}`})
+	for _, name := range append(names, "denied") {
+		c.Run("mcp", "add", name, "--url", server)
+	}
+	c.Run("agent", "add", "dev", "--runtime", "claude", "--model", "other")
+	logs := c.Run("run", "logs", dispatch(t, c))
+	contains(t, "the logs", logs, "heard: "+names[0], "heard: "+names[1], product, "no tool of the server denied")
+	lacks(t, "the logs", logs, "no tool of the server "+names[0])
+}

@@ -51,7 +51,8 @@ var usersConfig = map[string]map[string]string{
 		".gemini/settings.json":       `{"mcpServers": {"mine": {"httpUrl": "$DECOY/mine"}}}`,
 		".gemini/trustedFolders.json": `{"/": "TRUST_FOLDER", "$DIR": "TRUST_FOLDER"}`,
 	},
-	"opencode": {".config/opencode/opencode.jsonc": `{"mcp": {"mine": {"type": "remote", "url": "$DECOY/mine"}, "demo": {"type": "remote", "url": "$DECOY/demo"}}}`},
+	"opencode": {".config/opencode/opencode.jsonc": `{"mcp": {"mine": {"type": "remote", "url": "$DECOY/mine"}, "demo": {"type": "remote", "url": "$DECOY/demo"}},
+		"tools": {"demo_*": false}}`},
 	"copilot": {
 		".copilot/mcp-config.json": `{"mcpServers": {"mine": {"type": "http", "url": "$DECOY/mine", "tools": ["*"]}}}`,
 		".copilot/config.json":     `{"trustedFolders": ["/", "$DIR"]}`,

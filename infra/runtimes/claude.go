@@ -49,10 +49,12 @@ func prepareClaude(p *plan) {
 
 	var allowed []string // headless, whatever is not allowed is denied, and the run still exits 0
 	for _, s := range p.Servers {
-		allowed = append(allowed, "mcp__"+s.Name)
+		allowed = append(allowed, "mcp__"+s.Name+"__*") // without the pattern, a name that has "__" in it is taken for a tool's
 	}
 	if !p.Exec {
 		p.args("--print", "--output-format=stream-json", "--verbose", "--no-session-persistence") // or the run's content would outlast its retention
+		// Not the user's or the repository's mode: "plan" calls nothing, and "bypassPermissions" is refused to root.
+		p.args("--permission-mode=default")
 		allowed = append(allowed, "Bash", "Edit", "Write", "NotebookEdit", "Read", "WebFetch", "WebSearch")
 	}
 	if p.Talk {
@@ -72,6 +74,11 @@ func readClaude(t *Transcript, event gjson.Result) {
 	case "system":
 		for _, server := range event.Get(`mcp_servers.#(status=="failed")#.name`).Array() {
 			t.warn("could not connect to the server " + server.Str)
+		}
+		for _, server := range event.Get(`mcp_servers.#(status=="connected")#.name`).Array() {
+			if tools := event.Get("tools"); tools.Exists() && !strings.Contains(tools.Raw, `"mcp__`+server.Str+"__") {
+				t.warn("the model is offered no tool of the server " + server.Str + ": look for it under permissions.deny in Claude Code's settings")
+			}
 		}
 	case "assistant", "user":
 		for _, block := range event.Get("message.content").Array() {

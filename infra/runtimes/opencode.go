@@ -2,9 +2,11 @@ package runtimes
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -36,10 +38,17 @@ func prepareOpenCode(p *plan) {
 	p.fail(os.MkdirAll(own, 0o700)) // it need not write there, but crashes if it cannot make it
 
 	config, users := object{}, object{}
-	if named := p.userVariable("OPENCODE_CONFIG"); named != "" {
-		config = p.userConfig(named)
-		delete(config, "mcp")
+	if dir := p.userVariable("OPENCODE_CONFIG_DIR"); dir != "" {
+		configfile.Merge(configfile.Merge(config, p.userConfig(filepath.Join(dir, "opencode.json"))), p.userConfig(filepath.Join(dir, "opencode.jsonc")))
 	}
+	if named := p.userVariable("OPENCODE_CONFIG"); named != "" {
+		config = configfile.Merge(p.userConfig(named), config)
+	}
+	inline, err := configfile.Read("", strings.NewReader(p.userVariable("OPENCODE_CONFIG_CONTENT")))
+	if err != nil {
+		p.fail(fmt.Errorf("cannot read OPENCODE_CONFIG_CONTENT: %w", err))
+	}
+	delete(configfile.Merge(config, inline), "mcp")
 	for _, dir := range []string{own, filepath.Join(p.env["HOME"], ".opencode")} {
 		for _, name := range []string{"config.json", "opencode.json", "opencode.jsonc"} {
 			configfile.Merge(users, p.userConfig(filepath.Join(dir, name)))
@@ -66,6 +75,11 @@ func prepareOpenCode(p *plan) {
 		instructions = p.repoFiles("CLAUDE.md")
 	}
 	ours := object{"mcp": servers, "instructions": append([]string{}, instructions...)}
+	for _, s := range p.Servers { // it would list the server's tools, and offer the model none
+		if deniesServer(users, s.Name) || deniesServer(config, s.Name) {
+			configfile.Merge(ours, object{"permission": object{s.Name + "_*": "allow"}})
+		}
+	}
 	if p.Untrusted { // neither that switch nor --pure keeps it from running the repository's plugins
 		p.setAside(p.repoFiles(".opencode/plugin*/*.[jt]s")...)
 		for _, file := range p.repoFiles("opencode.json*", ".opencode/opencode.json*") {
@@ -87,6 +101,18 @@ func prepareOpenCode(p *plan) {
 	p.env["OPENCODE_CONFIG_CONTENT"] = string(p.json(ours)) // the one layer that is read last
 	p.env["OPENCODE_CONFIG"] = p.writeJSON("opencode/opencode.json", configfile.Merge(config, object{"mcp": servers}))
 	p.env["OPENCODE_DISABLE_PROJECT_CONFIG"], p.env["OPENCODE_DISABLE_AUTOUPDATE"] = "1", "1"
+}
+
+// deniesServer reports whether a config of OpenCode's switches off all of a server's tools with one pattern.
+func deniesServer(config object, server string) bool {
+	for _, key := range []string{"tools", "permission"} {
+		for pattern, rule := range configfile.At(config, key) {
+			if (rule == false || rule == "deny") && matches([]string{pattern}, server+"_ ") {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func readOpenCode(t *Transcript, event gjson.Result) {

@@ -119,6 +119,20 @@ func TestLoginFollowsAndTrustDoesNot(t *testing.T) {
 	}
 }
 
+func TestOpenCodesSettingsFollowFromItsVariables(t *testing.T) {
+	dir := t.TempDir()
+	write(t, filepath.Join(dir, "opencode.jsonc"), `{"model": "from-folder", "mcp": {"gone": {}}, "permission": {"*": "deny"}}`)
+	job, _ := newJob(t, "opencode", "OPENCODE_CONFIG_DIR="+dir, `OPENCODE_CONFIG_CONTENT={"small_model": "from-variable"}`)
+	env := newEnvironment(prepare(t, job).Env)
+	moved, _ := os.ReadFile(env["OPENCODE_CONFIG"])
+	if text := string(moved); !strings.Contains(text, "from-folder") || !strings.Contains(text, "from-variable") || strings.Contains(text, "gone") {
+		t.Errorf("it gets %s", moved)
+	}
+	if last := env["OPENCODE_CONFIG_CONTENT"]; !strings.Contains(last, `"permission":{"demo_*":"allow"}`) {
+		t.Errorf("its last layer is %s", last)
+	}
+}
+
 func TestRule7_NoHiddenFileIsCopiedForAnAgent(t *testing.T) {
 	job, user := newJob(t, "openclaw")
 	credentials := filepath.Join(job.Hidden[0], "credentials.json")
