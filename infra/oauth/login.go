@@ -80,7 +80,8 @@ func (l *Pending) beginInBrowser(p *provider, redirect string) string {
 
 func (a *Account) beginOnDevice(ctx context.Context, p *provider, l *Pending, prompt *connection.Prompt) error {
 	c := l.Client // this endpoint may not check the secret, so it tells nothing of how the token endpoint wants it
-	reply, err := a.post(ctx, &c, p.DeviceEndpoint, form("scope", strings.Join(l.Scopes, " "), "resource", p.resource))
+	// For the same reason the id is in the form too, where such an endpoint looks for it.
+	reply, err := a.post(ctx, &c, p.DeviceEndpoint, form("client_id", c.ID, "scope", strings.Join(l.Scopes, " "), "resource", p.resource))
 	if err != nil {
 		return err
 	}
