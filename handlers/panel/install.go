@@ -3,14 +3,12 @@ package panel
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"strings"
 
 	"github.com/toolcrib/toolcrib/domain/access"
 	"github.com/toolcrib/toolcrib/domain/catalog"
 	"github.com/toolcrib/toolcrib/domain/event"
 	"github.com/toolcrib/toolcrib/domain/registry"
-	"github.com/toolcrib/toolcrib/handlers/commands"
 	source "github.com/toolcrib/toolcrib/infra/catalog"
 	"github.com/toolcrib/toolcrib/projections/active"
 )
@@ -85,9 +83,7 @@ func (p *panel) install(r request) (reply, error) {
 		return reply{}, err
 	}
 	err = source.Install(r.Context(), page.Plan, func(ctx context.Context, command event.Command) (event.Outcome, error) {
-		data, errEncode := json.Marshal(command)
-		command, err := commands.Decode(event.Envelope{Type: command.CommandType(), Data: data}) // Submit seals in place, so it needs a pointer
-		if err := cmp.Or(errEncode, err); err != nil {
+		if err := p.Log.CatchUp(ctx); err != nil { // the server points at the secrets that were just stored
 			return event.Outcome{}, err
 		}
 		return p.Submit(ctx, r.Caller, "", command)
