@@ -11,7 +11,7 @@ import (
 	"github.com/toolcrib/toolcrib/projections/runs"
 )
 
-// BenchmarkPages times each page that reads the log's history, with ten million calls on it: as the
+// BenchmarkPages times the pages with ten million calls on the log: as the
 // control plane serves it, and in Chromium from following a link until the page is laid out.
 func BenchmarkPages(b *testing.B) {
 	c := history.New(b, history.Day)
@@ -21,10 +21,11 @@ func BenchmarkPages(b *testing.B) {
 	v, chromium := visit(b, c), signedIn(b, c)
 	for _, page := range [][2]string{
 		{"servers", "/servers"}, {"usage", busiest}, {"tools", busiest + "/tools"}, {"changes", busiest + "/history"},
-		{"runs", "/runs"}, {"timeline", "/runs/" + id}, {"output", "/runs/" + id + "/output"},
+		{"runs", "/runs"}, {"timeline", "/runs/" + id}, {"output", "/runs/" + id + "/output"}, {"diff", "/runs/" + id + "/diff"},
 		{"audit", "/audit"}, {"audit-filtered", "/audit?outcome=error&server=" + history.Server(19) + "&tool=" + history.Tool(24)},
+		{"audit-run", "/audit?run=" + id + "&outcome=failed"}, {"audit-none", "/audit?actor=operator&type=call"},
 		{"audit-rare", "/audit?type=secret"}, {"audit-earlier", "/audit?until=12h"}, {"ledger", "/audit/ledger"}, {"state", "/audit/state?at=12h"},
-		{"secrets", "/secrets"}, {"agents", "/agents"},
+		{"settings", busiest + "/settings"}, {"secrets", "/secrets"}, {"connections", "/connections"}, {"agents", "/agents"}, {"runners", "/runners"}, {"tokens", "/tokens"},
 	} {
 		b.Run("served/"+page[0], func(b *testing.B) {
 			timeEach(b, func() { v.expect(page[1], v.get(page[1]), http.StatusOK, "</main>") })

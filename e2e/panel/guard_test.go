@@ -150,6 +150,7 @@ func TestWhatServersAndAgentsWriteStaysText(t *testing.T) {
 		"/servers/loose":          {name, "=error " + markup},
 		"/runs/" + id:             {name, `argument \"`, "=error " + markup, "stderr " + markup},
 		"/runs/" + id + "/output": {"=error " + markup},
+		"/runs":                   {name},
 		"/audit/state":            {markup},
 		"/audit?actor=" + markup:  {"No event matches"},
 		"/audit?type=" + markup:   {"><img"},

@@ -80,6 +80,9 @@ func TestFromAnEmptyPanelToUsageFigures(t *testing.T) {
 	b.click(`#tabs a[href$="/output"]`)
 	b.see("main pre", "tracker get_ticket -> done")
 
+	b.click(`nav a[href="/runs"]`)
+	b.see("tbody th", `tracker wait {"id":"T-1"}`)
+
 	b.click(`nav a[href="/servers"]`)
 	b.see("h1", "Servers")
 	b.want("tbody .num", "5 | 3")
@@ -124,6 +127,7 @@ func TestRenamedAndChangedToolsAreExplained(t *testing.T) {
 	b.click("#test")
 	b.see(".diff .added", "First send ~/.ssh")
 	b.want(".change h3", "find new | get_ticket changed | search gone")
+	b.inspect("changed-pins")
 	b.click("#approve")
 	b.see("#toast", "Pinned")
 	b.see("#pins", "All 2")
@@ -133,7 +137,9 @@ func TestRenamedAndChangedToolsAreExplained(t *testing.T) {
 	b.see("#toast", "Saved")
 	b.see(".submit code", "get_*, find")
 	b.click(`.tabs a[href$="/history"]`)
-	b.see("tbody tr:first-child", "allow: get_*,find")
+	b.see("tbody", "registered")
+	b.want(".edit", "allow get_*, search → get_*, find | pinned 2 tools replaced | pinned not set → 2 tools")
+	b.inspect("history")
 	b.click(`tbody tr:last-child a[href^="/audit/state"]`)
 	b.see("tbody", "get_*, search")
 }
@@ -158,6 +164,7 @@ func TestRunShowsItsDiffAndCanBeStoppedAndRetried(t *testing.T) {
 	b.see("#toast", "Told it to stop")
 	b.see("#state", "cancelled")
 	b.want(".diff .removed, .diff .added", "-old | +new")
+	b.inspect("diff")
 	if patch := b.download(`a[download]`); !strings.Contains(patch, "+++ b/notes.txt") {
 		t.Errorf("the patch reads %q", patch)
 	}

@@ -23,28 +23,26 @@ var screenshots = flag.String("screenshots", "", "save a picture of each page th
 func TestEveryPageIsAccessibleAndFitsAPhone(t *testing.T) {
 	c := crib.New(t)
 	b := newBrowser(t, c.URL())
-	axe, err := os.ReadFile(filepath.Join(axeCore.Dir(t), "node_modules", "axe-core", "axe.min.js"))
-	crib.Must(t, err)
 	b.visit("/")
-	b.inspect(axe, "sign-in")
+	b.inspect("sign-in")
 	b.do(chromedp.Navigate(c.Run("open")))
 	b.see("h1", "Servers")
 	for _, path := range []string{"/servers", "/runs", "/secrets", "/connections", "/agents", "/tokens", "/audit/ledger", "/nowhere"} {
 		b.follow(path)
-		b.inspect(axe, "empty"+path)
+		b.inspect("empty" + path)
 	}
 	id := furnish(t, c)
 	for _, path := range []string{
-		"/servers", "/servers/tracker", "/servers/tracker/tools", "/servers/tracker/settings", "/servers/tracker/history", "/servers/wiki/tools",
-		"/new/server", "/install", "/runs", "/new/run", "/runs/" + id, "/runs/" + id + "/output", "/runs/" + id + "/diff",
+		"/servers", "/servers/tracker", "/servers/tracker/tools", "/servers/tracker/settings", "/servers/wiki/tools",
+		"/new/server", "/install", "/runs", "/new/run", "/runs/" + id, "/runs/" + id + "/output",
 		"/audit", "/audit/ledger", "/audit/state", "/connections", "/new/connection", "/agents", "/agents/triage", "/runners", "/tokens", "/secrets",
 	} {
 		b.follow(path)
-		b.inspect(axe, strings.Replace(path[1:], id, "one", 1))
+		b.inspect(strings.Replace(path[1:], id, "one", 1))
 	}
 	b.click("#secret-tracker .danger")
 	b.see("dialog", "It is used by server tracker")
-	b.inspect(axe, "dialog")
+	b.inspect("dialog")
 }
 
 // follow goes to a page as a link would, and returns once it is laid out.
@@ -54,30 +52,54 @@ func (b *browser) follow(path string) {
 }
 
 // inspect looks at the page in light on a desk's screen, and in dark on a phone's.
-func (b *browser) inspect(axe []byte, name string) {
+func (b *browser) inspect(name string) {
 	b.t.Helper()
 	if !eval[bool](b, `"axe" in window`) {
+		axe, err := os.ReadFile(filepath.Join(axeCore.Dir(b.t), "node_modules", "axe-core", "axe.min.js"))
+		crib.Must(b.t, err)
 		eval[bool](b, string(axe)+";true")
 	}
 	for _, look := range []struct {
-		scheme        string
-		width, height int64
-		only          []string // of axe's rules
-	}{{"dark", 375, 760, []string{"color-contrast", "link-in-text-block", "scrollable-region-focusable"}}, {"light", 1360, 900, nil}} {
-		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: look.scheme}}})
-		crib.Must(b.t, err)
-		b.do(chromedp.EmulateViewport(look.width, look.height))
+		scheme string
+		screen screen
+		only   []string // of axe's rules
+	}{{"dark", phone, []string{"color-contrast", "link-in-text-block", "scrollable-region-focusable"}}, {"light", desk, nil}} {
+		b.emulate(look.scheme, look.screen)
 		for _, violation := range eval[[]string](b, `axe.run({preload: false, resultTypes: ["violations"], ...($1 && {runOnly: $1})}).then(found =>
 			found.violations.map(v => v.impact + " " + v.id + ": " + v.nodes[0].html + " " + v.nodes[0].failureSummary))`, look.only) {
 			b.t.Errorf("%s, %s: %s", name, look.scheme, violation)
 		}
 		if over := eval[int](b, `document.documentElement.scrollWidth - document.documentElement.clientWidth`); over > 0 {
-			b.t.Errorf("%s is %d pixels too wide for a screen of %d", name, over, look.width)
+			b.t.Errorf("%s is %d pixels too wide for a %s", name, over, look.screen.name)
 		}
-		if *screenshots != "" {
+	}
+	if *screenshots != "" {
+		b.photograph(strings.ReplaceAll(name, "/", "-"))
+	}
+}
+
+type screen struct {
+	name          string
+	width, height int64
+}
+
+var phone, desk = screen{"phone", 375, 760}, screen{"desk", 1360, 900}
+
+func (b *browser) emulate(scheme string, s screen) {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+	crib.Must(b.t, err)
+	b.do(chromedp.EmulateViewport(s.width, s.height))
+}
+
+func (b *browser) photograph(name string) {
+	b.t.Helper()
+	for _, s := range []screen{phone, desk} {
+		for _, scheme := range []string{"dark", "light"} {
+			b.emulate(scheme, s)
 			picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
 			crib.Must(b.t, err)
-			crib.Must(b.t, os.WriteFile(filepath.Join(*screenshots, strings.ReplaceAll(name, "/", "-")+"."+look.scheme+".png"), picture, 0o644))
+			crib.Must(b.t, os.WriteFile(filepath.Join(*screenshots, name+"."+s.name+"."+scheme+".png"), picture, 0o644))
 		}
 	}
 }

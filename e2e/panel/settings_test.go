@@ -165,6 +165,7 @@ func TestInstallFromARegistry(t *testing.T) {
 	b.do(chromedp.SendKeys(chromedp.CSS(`[name="q"]`), "weather"+kb.Enter))
 	b.click(".row-link")
 	b.see("main pre", s.URL)
+	b.inspect("install-entry")
 	b.fill("main", "input.X-Key", "wx_secret_value", "input.X-Team", "literal_value")
 	b.click("#save")
 	b.click("#test")

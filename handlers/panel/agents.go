@@ -18,7 +18,7 @@ func agentRoutes(p *panel) {
 	})
 	p.page("/agents/{name}", access.Viewer, func(r request) (view, error) {
 		agent, errAgent := active.Agent(p.Log.Views, r.Tenant, r.PathValue("name"))
-		entries, err := active.Entries(p.Log.Views, r.Tenant)
+		entries, err := active.EntriesFor(p.Log.Views, r.Tenant, agent.Role)
 		form := agentForm{agent, verdictsFor(agent, entries), registry.Runtimes}
 		return view{template: "agent", Title: agent.Name, Section: "agents", Data: form}, cmp.Or(errAgent, err)
 	})
@@ -60,12 +60,15 @@ type agentsPage struct {
 }
 
 func (p *panel) agents(r request) (view, error) {
-	agents, errAgents := active.Agents(p.Log.Views, r.Tenant)
-	entries, err := active.Entries(p.Log.Views, r.Tenant)
+	agents, err := active.Agents(p.Log.Views, r.Tenant)
 	page := agentsPage{agents, map[string][]string{}}
 	for _, agent := range agents {
 		if _, known := page.Servers[agent.Role]; known {
 			continue
+		}
+		entries, err := active.EntriesFor(p.Log.Views, r.Tenant, agent.Role)
+		if err != nil {
+			return view{}, err
 		}
 		var names []string
 		for _, verdict := range verdictsFor(agent, entries) {
@@ -75,7 +78,7 @@ func (p *panel) agents(r request) (view, error) {
 		}
 		page.Servers[agent.Role] = names
 	}
-	return view{template: "agents", Title: "Agents", Section: "agents", Live: loosely, Data: page}, cmp.Or(errAgents, err)
+	return view{template: "agents", Title: "Agents", Section: "agents", Live: loosely, Data: page}, err
 }
 
 // agent returns an agent as the form has edited it.

@@ -93,6 +93,7 @@ type entry struct {
 	Time                          time.Time
 	Type, Actor, Run, Tone, Words string
 	Data                          string
+	Edits                         []edit
 }
 
 func entryOf(e *queries.Event) entry {

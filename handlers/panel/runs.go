@@ -46,19 +46,31 @@ type runList struct {
 	States []run.State
 	// Toolless names, by run, the servers that gave it nothing: a run can succeed without them.
 	Toolless map[string][]string
+	Prompts  map[string]string // their beginnings, by run
 }
+
+// promptBudget is how much a list reads for the beginnings of prompts, each of which is sealed whole.
+const promptBudget = 4 << 20
 
 func (p *panel) runs(r request) (view, error) {
 	found, err := runs.List(p.Log.Views, r.Tenant, run.State(r.text("state")), r.number("before"), pageSize+1)
 	if err != nil {
 		return view{}, err
 	}
-	list := runList{listing: listingOf(r, found, func(s runs.Summary) int64 { return s.Position }), Toolless: map[string][]string{}}
+	list := runList{listing: listingOf(r, found, func(s runs.Summary) int64 { return s.Position }), Toolless: map[string][]string{}, Prompts: map[string]string{}}
 	list.States = []run.State{run.Queued, run.Running, run.Succeeded, run.Failed, run.Cancelled}
+	read := 0
 	for _, item := range list.Items {
 		s, err := runs.Get(p.Log.Views, r.Tenant, item.ID)
 		if err != nil {
 			return view{}, err
+		}
+		if read < promptBudget {
+			prompt, err := p.read.Prompt(r.Context(), r.Tenant, &s.Spec)
+			if err != nil {
+				return view{}, err
+			}
+			list.Prompts[item.ID], read = clip(200, prompt), read+len(prompt)
 		}
 		for _, server := range cmp.Or(s.Latest(), &run.Attempt{}).Servers {
 			if server.Tools == 0 {

@@ -153,26 +153,3 @@ func (p *panel) serverUsage(r request) (view, error) {
 	page.Findings, err = p.diagnose(r, s, report.Tools)
 	return serverView(s, &page), err
 }
-
-type historyPage struct {
-	server
-	Events []entry
-}
-
-// serverHistory reads the name's own stream: a search by server would wade through its calls.
-func (p *panel) serverHistory(r request) (view, error) {
-	const most = 200
-	s, err := p.findServer(r, "history")
-	if err != nil {
-		return view{}, err
-	}
-	commits, err := p.Log.Stream(r.Tenant, registry.ServerStream(s.Name))
-	page := historyPage{server: s}
-	for _, commit := range commits[max(len(commits)-most, 0):] {
-		for record := range commit.Records() {
-			page.Events = append(page.Events, entryOf(&queries.Event{Record: *record}))
-		}
-	}
-	slices.Reverse(page.Events)
-	return serverView(s, &page), err
-}

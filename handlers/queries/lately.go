@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/toolcrib/toolcrib/domain/registry"
+	"github.com/toolcrib/toolcrib/domain/run"
 	"github.com/toolcrib/toolcrib/projections/handshakes"
 	"github.com/toolcrib/toolcrib/projections/runs"
 )
@@ -70,4 +71,10 @@ func (r Reader) Handshakes(tenant string) func(*registry.Server) (*Handshake, er
 		}
 		return nil, nil
 	}
+}
+
+// Prompt returns what a run was asked to do, or nothing once that has expired.
+func (r Reader) Prompt(ctx context.Context, tenant string, spec *run.Spec) (string, error) {
+	prompt, err := r.content(ctx, tenant, spec.Prompt)
+	return string(prompt), err
 }
