@@ -28,22 +28,34 @@ func BenchmarkPages(b *testing.B) {
 		{"settings", busiest + "/settings"}, {"secrets", "/secrets"}, {"connections", "/connections"}, {"agents", "/agents"}, {"runners", "/runners"}, {"tokens", "/tokens"},
 	} {
 		b.Run("served/"+page[0], func(b *testing.B) {
-			timeEach(b, func() { v.expect(page[1], v.get(page[1]), http.StatusOK, "</main>") })
+			timeEach(b, func() float64 {
+				start := time.Now()
+				v.expect(page[1], v.get(page[1]), http.StatusOK, "</main>")
+				return time.Since(start).Seconds() * 1000
+			})
 		})
 		b.Run("shown/"+page[0], func(b *testing.B) {
-			timeEach(b, func() { chromium.follow(page[1]) })
+			timeEach(b, func() float64 { return eval[float64](chromium, timedVisit, page[1]) })
 		})
 	}
 }
 
-func timeEach(b *testing.B, once func()) {
-	var took []time.Duration
+// timedVisit first lets the browser draw the page before, as a reader would.
+const timedVisit = `import("/assets/pages.js").then(async pages => {
+	for (let frames = 0; frames < 3; frames++) await new Promise(requestAnimationFrame);
+	const start = performance.now();
+	await pages.go($1);
+	document.body.offsetHeight;
+	return performance.now() - start;
+})`
+
+func timeEach(b *testing.B, millis func() float64) {
+	var took []float64
 	for b.Loop() {
-		start := time.Now()
-		once()
-		took = append(took, time.Since(start))
+		took = append(took, millis())
 	}
 	slices.Sort(took)
-	b.ReportMetric(took[len(took)/2].Seconds()*1000, "p50-ms")
-	b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(took[len(took)/2], "p50-ms")
+	b.ReportMetric(took[len(took)-1], "max-ms")
 }

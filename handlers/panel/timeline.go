@@ -31,7 +31,7 @@ type step struct {
 func (s step) Millis() float64 { return float64(s.Call.Micros) / 1000 }
 
 const (
-	maxSteps     = 200
+	maxSteps     = 100
 	maxStepBytes = 8 << 10
 )
 

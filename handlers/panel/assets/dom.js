@@ -10,7 +10,7 @@ export function parse(html) {
   for (const time of template.content.querySelectorAll("time")) {
     const date = new Date(time.dateTime);
     time.textContent = styles[time.dataset.style](date);
-    time.title = styles.full(date);
+    if (time.dataset.style !== "full") time.title = styles.full(date);
   }
   return template.content;
 }
