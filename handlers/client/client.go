@@ -2,7 +2,6 @@
 package client
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -31,7 +30,8 @@ type Client struct {
 // plane may come back on another port, and moves on to the next one when one cannot be reached.
 func New(token string, addresses func() []string) *Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConnsPerHost = 256
+	transport.MaxIdleConnsPerHost, transport.MaxIdleConns = 256, 0
+	transport.DialContext = (&net.Dialer{Timeout: answerTimeout}).DialContext
 	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &Client{token: token, addresses: addresses, http: &http.Client{Transport: transport, CheckRedirect: noRedirects}}
 }
@@ -89,42 +89,6 @@ func decode[Reply any](body io.ReadCloser, err error) (Reply, error) {
 		return reply, errors.New("the reply is not a toolcrib control plane's: check TOOLCRIB_URL")
 	}
 	return reply, nil
-}
-
-func (c *Client) send(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
-	addresses := c.addresses()
-	failure := refuse.Unavailable("no control plane is running: start one with 'toolcrib serve'")
-	for range addresses {
-		turn := c.preferred.Load()
-		address := addresses[int(turn)%len(addresses)]
-		request, err := http.NewRequestWithContext(ctx, method, address+path, bytes.NewReader(body))
-		if err != nil {
-			return nil, err
-		}
-		request.Header.Set("Authorization", "Bearer "+c.token)
-		request.Header.Set("Content-Type", "application/json")
-		reply, err := c.http.Do(request)
-		switch {
-		case err == nil && reply.StatusCode < 300:
-			return reply.Body, nil
-		case err == nil:
-			if reply.StatusCode >= 500 {
-				c.preferred.CompareAndSwap(turn, turn+1)
-			}
-			return nil, problem(reply)
-		case ctx.Err() != nil:
-			if errors.Is(ctx.Err(), context.DeadlineExceeded) { // the node may hang
-				c.preferred.CompareAndSwap(turn, turn+1)
-			}
-			return nil, context.Cause(ctx)
-		}
-		c.preferred.CompareAndSwap(turn, turn+1)
-		failure = refuse.Unavailable("no answer from the control plane at %s (%v): check that it is running", address, cmp.Or(errors.Unwrap(err), err))
-		if op, ok := errors.AsType[*net.OpError](err); !ok || op.Op != "dial" {
-			break // it may have arrived, so only the caller can tell whether to send it again
-		}
-	}
-	return nil, failure
 }
 
 func problem(reply *http.Response) error {
