@@ -28,9 +28,6 @@ const (
 
 // openBackend gives the handlers their log, their locker and their topics.
 func (n *Node) openBackend(ctx context.Context, config Config, h *commands.Config) error {
-	if err := checkHome(n.Home, config.Backend); err != nil {
-		return err
-	}
 	if config.Backend == (BackendConfig{}) {
 		return n.openEmbedded(ctx, h)
 	}
@@ -93,12 +90,20 @@ func (n *Node) openCopy(ctx context.Context, r remote, h *commands.Config) (err 
 	if err != nil {
 		return err
 	}
-	log, err := r.open(ctx, joining{store, n.Home.Data(indexFile), n.master, h.Logger, func(ctx context.Context, shelf locker.Shelf) (_ *locker.Locker, err error) {
-		h.Locker, err = n.openLocker(ctx, shelf)
-		return h.Locker, err
-	}})
+	log, err := r.open(ctx, eventlog.Node{
+		Store: store, IndexPath: n.Home.Data(indexFile), MasterKey: n.master, Logger: h.Logger,
+		Unlock: func(ctx context.Context, shelf locker.Shelf) (_ *locker.Locker, err error) {
+			if err = needWhole(ctx, shelf); err == nil {
+				h.Locker, err = n.openLocker(ctx, shelf)
+			}
+			return h.Locker, err
+		},
+	})
 	if err != nil {
 		return errors.Join(err, store.Close())
+	}
+	if err := r.serve(ctx, log); err != nil {
+		return errors.Join(err, log.Close(), store.Close())
 	}
 	views := n.Home.Data(home.ViewsFile)
 	h.Log, err = eventlog.Open(store, log, views, projections...)

@@ -79,6 +79,9 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 }
 
 func (n *Node) open(ctx context.Context, config Config) (err error) {
+	if err := checkHome(n.Home, config.Backend); err != nil {
+		return err
+	}
 	if err := n.loadKeys(); err != nil {
 		return err
 	}

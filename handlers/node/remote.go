@@ -6,44 +6,70 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rs/zerolog"
-
+	"github.com/toolcrib/toolcrib/domain/event"
 	"github.com/toolcrib/toolcrib/handlers/commands"
 	"github.com/toolcrib/toolcrib/infra/eventlog"
+	"github.com/toolcrib/toolcrib/infra/eventlog/esdblog"
 	"github.com/toolcrib/toolcrib/infra/eventlog/kafkalog"
+	"github.com/toolcrib/toolcrib/infra/eventstore"
 	"github.com/toolcrib/toolcrib/infra/kafka"
-	"github.com/toolcrib/toolcrib/infra/locker"
 	"github.com/toolcrib/toolcrib/infra/topics"
 )
 
-// remote is a log that lies elsewhere.
+// remote is a log that lies elsewhere: in EventStoreDB if that is given, and else in Kafka.
 type remote struct {
 	kafka *kafka.Address
+	esdb  *eventstore.Address
 }
 
 func parseRemote(config BackendConfig) (r remote, err error) {
-	if !strings.HasPrefix(config.Log, kafka.Scheme) || config.Topics != "" {
-		return r, errors.New("--log takes kafka://HOST:PORT")
+	switch {
+	case eventstore.IsURL(config.Log):
+		if r.esdb, err = eventstore.Parse(config.Log); err == nil && config.Topics != "" {
+			r.kafka, err = kafka.Parse(config.Topics)
+		}
+	case config.Topics != "":
+		err = errors.New("--topics goes only with --log esdb://HOST:PORT: a log on Kafka has its topics beside it")
+	case strings.HasPrefix(strings.TrimSpace(config.Log), kafka.Scheme):
+		r.kafka, err = kafka.Parse(config.Log)
+	default:
+		err = errors.New("the URL of the log is malformed: write it as kafka://HOST:PORT or esdb://HOST:PORT")
 	}
-	r.kafka, err = kafka.Parse(config.Log)
 	return r, err
 }
 
-func (r remote) String() string { return r.kafka.String() }
-
-type joining struct {
-	store     *eventlog.Store
-	indexPath string
-	master    []byte
-	logger    zerolog.Logger
-	unlock    func(context.Context, locker.Shelf) (*locker.Locker, error)
+func (r remote) String() string {
+	if r.esdb != nil {
+		return r.esdb.String()
+	}
+	return r.kafka.String()
 }
 
-func (r remote) open(ctx context.Context, j joining) (eventlog.Backend, error) {
-	return kafkalog.Open(ctx, kafkalog.Config{Address: r.kafka, Store: j.store, IndexPath: j.indexPath, MasterKey: j.master, Unlock: j.unlock, Logger: j.logger})
+type remoteLog interface {
+	eventlog.Backend
+	// Import offers commits in order, and returns once the store has judged them all.
+	Import(context.Context, []*event.Commit) error
+}
+
+func (r remote) open(ctx context.Context, node eventlog.Node) (remoteLog, error) {
+	if r.esdb != nil {
+		return esdblog.Open(ctx, r.esdb, node)
+	}
+	return kafkalog.Open(ctx, r.kafka, node)
+}
+
+// serve keeps a node without topics from serving beside another.
+func (r remote) serve(ctx context.Context, log remoteLog) error {
+	if log, ok := log.(*esdblog.Log); ok {
+		return log.Serve(ctx, r.kafka != nil)
+	}
+	return nil
 }
 
 func (r remote) openTopics(n *Node, h *commands.Config) {
+	if r.kafka == nil {
+		return
+	}
 	shared := topics.Open(topics.Config{Address: r.kafka, Group: "nodes", Partitions: 4, Retention: 7 * 24 * time.Hour, Logger: h.Logger})
 	n.OnClose(shared.Close)
 	heartbeats := topics.Open(topics.Config{Address: r.kafka, Partitions: 1, Retention: 10 * time.Minute, Logger: h.Logger})

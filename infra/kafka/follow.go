@@ -10,6 +10,8 @@ import (
 
 	"github.com/rs/zerolog"
 	kafkago "github.com/segmentio/kafka-go"
+
+	"github.com/toolcrib/toolcrib/infra/remote"
 )
 
 const (
@@ -53,24 +55,21 @@ type Reading struct {
 // it stays at the gap, and says so to all who wait.
 type Follower struct {
 	Reading
-	topic   *Topic
-	ends    rounds[struct{}, []int64]
-	stop    func()
-	readers sync.WaitGroup
-
-	mu    sync.Mutex
-	next  map[int]int64
-	stuck map[int]error
-	moved chan struct{} // closed when either changes
+	topic    *Topic
+	ends     remote.Rounds[struct{}, []int64]
+	stop     func()
+	readers  sync.WaitGroup
+	progress map[int]*remote.Progress
 }
 
 // Follow reads until ctx ends or the Follower is closed.
 func (t *Topic) Follow(ctx context.Context, r Reading) *Follower {
-	f := &Follower{Reading: r, topic: t, next: map[int]int64{}, stuck: map[int]error{}, moved: make(chan struct{})}
-	f.ends.topic, f.ends.serve = t, f.findEnds
+	f := &Follower{Reading: r, topic: t, progress: map[int]*remote.Progress{}}
+	f.ends.Open, f.ends.Serve = t.open, f.findEnds
 	ctx, f.stop = context.WithCancel(ctx)
 	for partition, from := range r.From {
-		f.next[partition] = from.Next
+		f.progress[partition] = &remote.Progress{}
+		f.progress[partition].Report(from.Next, nil)
 	}
 	for partition, from := range r.From {
 		f.readers.Go(func() { f.follow(ctx, partition, from) })
@@ -85,12 +84,12 @@ func (f *Follower) Close() {
 }
 
 func (f *Follower) follow(ctx context.Context, partition int, at Place) {
-	defer f.report(partition, 0, errClosed)
+	defer f.progress[partition].Report(0, errClosed)
 	for known := false; ctx.Err() == nil; {
 		records, after, err := f.read(ctx, partition, at, known)
 		known = err == nil // after a failure, another partition may have taken this one's name
 		if err != nil && !lasting(err) && !errors.Is(err, ErrLost) {
-			Pause(ctx, retryPause)
+			remote.Pause(ctx, remote.RetryPause)
 			continue
 		}
 		if err == nil && len(records) > 0 {
@@ -99,11 +98,11 @@ func (f *Follower) follow(ctx context.Context, partition int, at Place) {
 		if err == nil {
 			at = after
 		}
-		if ctx.Err() == nil && f.report(partition, at.Next, err) {
+		if ctx.Err() == nil && f.progress[partition].Report(at.Next, err) {
 			f.Logger.Error().Err(f.topic.failure(err)).Int("partition", partition).Int64("offset", at.Next).Msg("reading has stopped")
 		}
 		if err != nil {
-			Pause(ctx, time.Second)
+			remote.Pause(ctx, time.Second)
 		}
 	}
 }
@@ -158,15 +157,4 @@ func (f *Follower) outOfRange(ctx context.Context, partition int, at Place) ([]R
 			Msg("messages were gone before they were read")
 	}
 	return nil, Place{Next: first}, nil
-}
-
-// report says how far a partition is, and returns whether it has just got stuck.
-func (f *Follower) report(partition int, next int64, stuck error) bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	was := f.stuck[partition]
-	f.next[partition], f.stuck[partition] = max(next, f.next[partition]), stuck
-	close(f.moved)
-	f.moved = make(chan struct{})
-	return stuck != nil && was == nil
 }

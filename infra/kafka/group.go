@@ -6,6 +6,8 @@ import (
 
 	"github.com/rs/zerolog"
 	kafkago "github.com/segmentio/kafka-go"
+
+	"github.com/toolcrib/toolcrib/infra/remote"
 )
 
 // sessionTimeout is how long a node that has died keeps its share.
@@ -26,7 +28,7 @@ func (t *Topic) Join(ctx context.Context, group string, logger zerolog.Logger, w
 	members, err := kafkago.NewConsumerGroup(kafkago.ConsumerGroupConfig{
 		ID: a.Prefix + "." + group, Brokers: a.Brokers, Topics: []string{t.Name}, WatchPartitionChanges: true,
 		Dialer:            &kafkago.Dialer{ClientID: clientID, Timeout: dialTimeout, TLS: a.tls, SASLMechanism: a.sasl},
-		HeartbeatInterval: time.Second, SessionTimeout: sessionTimeout, RebalanceTimeout: sessionTimeout, JoinGroupBackoff: 5 * retryPause,
+		HeartbeatInterval: time.Second, SessionTimeout: sessionTimeout, RebalanceTimeout: sessionTimeout, JoinGroupBackoff: 5 * remote.RetryPause,
 	})
 	if err != nil {
 		panic(err) // only for a config without a name, a broker or a topic

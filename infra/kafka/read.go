@@ -11,6 +11,8 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/fetch"
+
+	"github.com/toolcrib/toolcrib/infra/remote"
 )
 
 // ErrNoRecord means that a partition has no record at an offset.
@@ -68,7 +70,7 @@ func (t *Topic) offsets(ctx context.Context, asked ...kafkago.OffsetRequest) ([]
 // fetch returns the records from an offset on, and the offset to go on from. The first batch
 // comes whole, whatever the limit. Wait is how long the broker may hold out for one.
 func (t *Topic) fetch(ctx context.Context, partition int, offset int64, limit int32, wait time.Duration) ([]Record, int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, wait+requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, wait+remote.RequestTimeout)
 	defer cancel()
 	message, err := t.RoundTrip(ctx, t.client.Addr, &fetch.Request{
 		ReplicaID: -1, SessionEpoch: -1, IsolationLevel: int8(kafkago.ReadCommitted),

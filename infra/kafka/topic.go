@@ -14,6 +14,8 @@ import (
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
+
+	"github.com/toolcrib/toolcrib/infra/remote"
 )
 
 const (
@@ -40,7 +42,7 @@ type Topic struct {
 	closing   sync.RWMutex // read-locked by each request
 	transport *kafkago.Transport
 
-	writers sync.Map // a partition's number, to its *rounds
+	writers sync.Map // a partition's number, to its *remote.Rounds
 }
 
 // Topic connects to one of the installation's topics when it is first used.
@@ -50,7 +52,7 @@ func (a *Address) Topic(name string) *Topic {
 	t.transport = &kafkago.Transport{
 		ClientID: clientID, TLS: a.tls, SASL: a.sasl, DialTimeout: dialTimeout, MetadataTTL: metadataTTL, MetadataTopics: []string{t.Name},
 	}
-	t.client = kafkago.Client{Addr: kafkago.TCP(a.Brokers...), Transport: t, Timeout: requestTimeout}
+	t.client = kafkago.Client{Addr: kafkago.TCP(a.Brokers...), Transport: t, Timeout: remote.RequestTimeout}
 	return t
 }
 
@@ -121,13 +123,13 @@ func (t *Topic) layout(ctx context.Context) (shape Shape, brokers int, err error
 }
 
 // Describe returns the topic's shape with all its settings, or ErrNoTopic.
-func (t *Topic) Describe(ctx context.Context) (Shape, error) {
-	shape, err := t.Layout(ctx)
-	if err != nil {
-		return shape, err
-	}
-	shape.Settings = map[string]string{}
-	return shape, t.failure(retry(ctx, func(ctx context.Context) error {
+func (t *Topic) Describe(ctx context.Context) (shape Shape, err error) {
+	var absent error
+	err = retry(ctx, func(ctx context.Context) error {
+		if shape, _, absent = t.layout(ctx); absent != nil {
+			return nil
+		}
+		shape.Settings = map[string]string{}
 		reply, err := t.client.DescribeConfigs(ctx, &kafkago.DescribeConfigsRequest{
 			Resources: []kafkago.DescribeConfigRequestResource{{ResourceType: kafkago.ResourceTypeTopic, ResourceName: t.Name}},
 		})
@@ -141,7 +143,8 @@ func (t *Topic) Describe(ctx context.Context) (Shape, error) {
 			err = cmp.Or(err, resource.Error)
 		}
 		return err
-	}))
+	})
+	return shape, t.failure(cmp.Or(absent, err))
 }
 
 // Ensure creates the topic unless it exists, and returns its layout. Settings gives those of a new one.

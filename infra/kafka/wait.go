@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
+	"slices"
 )
 
 // Err says why a partition cannot be read any further, if one cannot.
 func (f *Follower) Err() (err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, stuck := range f.stuck {
+	for _, p := range f.progress {
+		_, stuck := p.Now()
 		err = cmp.Or(err, stuck)
 	}
 	return f.topic.failure(err)
@@ -19,19 +18,7 @@ func (f *Follower) Err() (err error) {
 
 // Reach returns once Take has had all of a partition's records before an offset.
 func (f *Follower) Reach(ctx context.Context, partition int, end int64) error {
-	for {
-		f.mu.Lock()
-		next, stuck, moved := f.next[partition], f.stuck[partition], f.moved
-		f.mu.Unlock()
-		if stuck != nil || next >= end {
-			return f.topic.failure(stuck)
-		}
-		select {
-		case <-moved:
-		case <-ctx.Done():
-			return f.topic.failure(fmt.Errorf("this node is %d records behind", end-next))
-		}
-	}
+	return f.topic.failure(f.progress[partition].Reach(ctx, end))
 }
 
 // head returns where each partition ends. Callers share a request begun after they came.
@@ -39,7 +26,7 @@ func (f *Follower) head(ctx context.Context) (ends []int64, err error) {
 	var stuck error
 	err = retry(ctx, func(ctx context.Context) (err error) {
 		if stuck = f.Err(); stuck == nil {
-			ends, err = f.ends.join(ctx, struct{}{})
+			ends, err = f.ends.Join(ctx, struct{}{})
 		}
 		return err
 	})
@@ -47,20 +34,17 @@ func (f *Follower) head(ctx context.Context) (ends []int64, err error) {
 }
 
 func (f *Follower) findEnds(ctx context.Context, waiting []struct{}) ([][]int64, error) {
-	f.mu.Lock()
-	read := maps.Clone(f.next)
-	f.mu.Unlock()
+	read := make([]int64, len(f.progress))
+	for partition := range read {
+		read[partition], _ = f.progress[partition].Now()
+	}
 	ends, err := f.topic.ends(ctx, len(read))
 	for partition, end := range ends {
 		if err == nil && end < read[partition] { // the broker may not know yet that it was replaced
 			err = fmt.Errorf("its partition %d ends at offset %d, and this node has read to %d", partition, end, read[partition])
 		}
 	}
-	shared := make([][]int64, len(waiting))
-	for i := range shared {
-		shared[i] = ends
-	}
-	return shared, err
+	return slices.Repeat([][]int64{ends}, len(waiting)), err
 }
 
 // Sync returns once Take has had every record that was acknowledged before the call.

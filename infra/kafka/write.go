@@ -4,6 +4,8 @@ import (
 	"context"
 
 	kafkago "github.com/segmentio/kafka-go"
+
+	"github.com/toolcrib/toolcrib/infra/remote"
 )
 
 // Record is one of a partition's. A nil Value is a tombstone.
@@ -57,21 +59,21 @@ func (t *Topic) Write(ctx context.Context, partition int, records ...Record) (en
 		}
 		records = records[len(next.records):]
 		err = retry(ctx, func(ctx context.Context) (err error) {
-			end, err = writer.join(ctx, next)
+			end, err = writer.Join(ctx, next)
 			return err
 		})
 	}
 	return end, t.failure(err)
 }
 
-func (t *Topic) writer(partition int) *rounds[batch, int64] {
+func (t *Topic) writer(partition int) *remote.Rounds[batch, int64] {
 	writer, ok := t.writers.Load(partition)
 	if !ok {
-		writer, _ = t.writers.LoadOrStore(partition, &rounds[batch, int64]{topic: t, serve: func(ctx context.Context, waiting []batch) ([]int64, error) {
+		writer, _ = t.writers.LoadOrStore(partition, &remote.Rounds[batch, int64]{Open: t.open, Serve: func(ctx context.Context, waiting []batch) ([]int64, error) {
 			return t.produce(ctx, partition, waiting)
 		}})
 	}
-	return writer.(*rounds[batch, int64])
+	return writer.(*remote.Rounds[batch, int64])
 }
 
 func (t *Topic) produce(ctx context.Context, partition int, waiting []batch) (ends []int64, err error) {

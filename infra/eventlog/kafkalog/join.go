@@ -2,8 +2,6 @@ package kafkalog
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,33 +9,23 @@ import (
 
 	"github.com/toolcrib/toolcrib/infra/eventlog"
 	"github.com/toolcrib/toolcrib/infra/kafka"
-	"github.com/toolcrib/toolcrib/infra/locker"
 )
 
-// founding is the first record of partition 0. Nodes may race to write it, and the first wins.
-// Its id is also in each node's store and in the locker, so that none is taken for another's.
+// founding is the first record of partition 0.
 type founding struct {
-	Format           int    `json:"format"`
-	ID               string `json:"id"`
-	Partitions       int    `json:"partitions"`
-	LockerPartitions int    `json:"locker_partitions"`
-	// Founder tells whether a node has the master key that the founder had.
-	Founder string `json:"founder"`
+	eventlog.Founding
+	Partitions       int `json:"partitions"`
+	LockerPartitions int `json:"locker_partitions"`
 }
 
-const (
-	format      = 1
-	foundingKey = "founding"
-	// idName is the name of the log's id, among the store's marks and the locker's keys.
-	idName = "log"
-)
+const foundingKey = "founding"
 
 func (l *Log) join(ctx context.Context) (err error) {
-	known, err := l.config.Store.Mark(idName)
+	known, err := l.node.Store.Mark(eventlog.IDName)
 	if err != nil {
 		return err
 	}
-	l.Shelf = &Shelf{topic: l.config.Address.Topic("locker")}
+	l.Shelf = &Shelf{topic: l.address.Topic("locker")}
 	if known == "" {
 		if err := l.found(ctx); err != nil {
 			return err
@@ -58,19 +46,11 @@ func (l *Log) join(ctx context.Context) (err error) {
 	if err := l.openLocker(ctx); err != nil {
 		return err
 	}
-	if l.signer, err = newSigner(l.Locker.Seed()); err != nil {
-		return err
-	}
 	return l.follow()
 }
 
-func (l *Log) fingerprint() string {
-	return hex.EncodeToString(signer(l.config.MasterKey).mac(&kafka.Record{Key: []byte(l.founding.ID)}))
-}
-
 func (l *Log) replaced() error {
-	return fmt.Errorf("the topic %s at %s is not the log that this node has a copy of. If it was deleted, this copy may be the only one left: "+
-		"keep the home. To join another log, use an empty home", l.topic.Name, l.config.Address)
+	return eventlog.Replaced(fmt.Sprintf("the topic %s at %s", l.topic.Name, l.address))
 }
 
 // found creates the topics and writes the founding record, as far as nobody has.
@@ -87,11 +67,10 @@ func (l *Log) found(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	l.founding = founding{Format: format, ID: rand.Text(), Partitions: log.Partitions, LockerPartitions: shelf.Partitions}
+	l.founding = founding{Founding: l.node.Found(), Partitions: log.Partitions, LockerPartitions: shelf.Partitions}
 	if err := l.checkTopics(ctx); err != nil {
 		return err
 	}
-	l.founding.Founder = l.fingerprint()
 	value, err := json.Marshal(l.founding)
 	if err == nil {
 		_, err = l.topic.Write(ctx, 0, kafka.Record{Key: []byte(foundingKey), Value: value})
@@ -106,8 +85,8 @@ func (l *Log) readFounding(ctx context.Context) (f founding, err error) {
 		return f, fmt.Errorf("the topic %s does not begin as a log does (%w): restore it, or choose another prefix", l.topic.Name, kafka.ErrLost)
 	case err != nil:
 		return f, err
-	case json.Unmarshal(r.Value, &f) != nil || f.Format != format:
-		return f, fmt.Errorf("the topic %s: %w", l.topic.Name, errNewer)
+	case json.Unmarshal(r.Value, &f) != nil || f.Format != eventlog.Format:
+		return f, fmt.Errorf("the topic %s: %w", l.topic.Name, eventlog.ErrNewer)
 	}
 	return f, nil
 }
@@ -120,7 +99,7 @@ func (l *Log) follow() error {
 	from := map[int]kafka.Place{}
 	for partition := range l.founding.Partitions {
 		var at kafka.Place
-		mark, err := l.config.Store.Mark(placeMark(partition, at).Name)
+		mark, err := l.node.Store.Mark(placeMark(partition, at).Name)
 		if err == nil && mark != "" {
 			_, err = fmt.Sscan(mark, &at.Next, &at.Last)
 		}
@@ -129,56 +108,39 @@ func (l *Log) follow() error {
 		}
 		from[partition] = at
 	}
-	if err := l.config.Store.Offer(nil, eventlog.Mark{Name: idName, Value: l.founding.ID}); err != nil {
+	if err := l.node.Store.Offer(nil, eventlog.Mark{Name: eventlog.IDName, Value: l.founding.ID}); err != nil {
 		return err
 	}
 	l.written = make([]atomic.Int64, l.founding.Partitions)
-	l.follower = l.topic.Follow(context.Background(), kafka.Reading{Kind: kafka.Whole, From: from, Take: l.take, Logger: l.config.Logger})
+	l.follower = l.topic.Follow(context.Background(), kafka.Reading{Kind: kafka.Whole, From: from, Take: l.take, Logger: l.node.Logger})
 	return nil
 }
 
-// openLocker checks that the locker is this log's. No node writes to the log, but for a founding
-// record, before the locker has the log's id.
 func (l *Log) openLocker(ctx context.Context) error {
-	ends, err := l.topic.Ends(ctx, l.founding.Partitions)
+	used, err := l.used(ctx)
 	if err != nil {
 		return err
 	}
-	if err := l.Shelf.open(ctx, l.config, l.founding.LockerPartitions); err != nil {
+	if err := l.Shelf.open(ctx, l.node, l.founding.LockerPartitions); err != nil {
 		return err
 	}
-	item, err := l.Shelf.Get(ctx, idName)
-	fresh := errors.Is(err, locker.ErrMissing)
-	if fresh {
-		err = l.mayStartLocker(ctx, ends)
-	} else if err == nil && string(item.Sealed) != l.founding.ID {
-		err = fmt.Errorf("the topic %s is the locker of another log, so %s was deleted and made again: restore it, or choose another prefix",
-			l.Shelf.topic.Name, l.topic.Name)
+	l.signer, err = l.node.OpenLocker(ctx, l.Shelf, l.founding.Founding, used)
+	if errors.Is(err, eventlog.ErrOtherLocker) || errors.Is(err, eventlog.ErrLockerLost) {
+		return fmt.Errorf("the topic %s: %w", l.topic.Name, err)
 	}
-	if err != nil {
-		return err
-	}
-	if l.Locker, err = l.config.Unlock(ctx, l.Shelf); err != nil || !fresh {
-		return err
-	}
-	return l.Shelf.Put(ctx, []locker.Item{{Key: idName, Sealed: []byte(l.founding.ID)}})
+	return err
 }
 
-func (l *Log) mayStartLocker(ctx context.Context, ends []int64) error {
-	for partition, end := range ends {
-		if end == 0 {
-			continue
-		}
-		last, err := l.topic.At(ctx, partition, end-1)
-		if err != nil {
-			return err
-		}
-		if string(last.Key) != foundingKey {
-			return fmt.Errorf("the topic %s was deleted and made again, and the log points into it: restore it", l.Shelf.topic.Name)
+// used reports whether the log has more than founding records.
+func (l *Log) used(ctx context.Context) (bool, error) {
+	ends, err := l.topic.Ends(ctx, l.founding.Partitions)
+	for partition := 0; err == nil && partition < len(ends); partition++ {
+		if ends[partition] > 0 {
+			var last kafka.Record
+			if last, err = l.topic.At(ctx, partition, ends[partition]-1); err == nil && string(last.Key) != foundingKey {
+				return true, nil
+			}
 		}
 	}
-	if l.founding.Founder != l.fingerprint() {
-		return locker.ErrWrongKey
-	}
-	return nil
+	return false, err
 }

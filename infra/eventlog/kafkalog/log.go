@@ -14,39 +14,28 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"github.com/toolcrib/toolcrib/domain/event"
 	"github.com/toolcrib/toolcrib/infra/eventlog"
 	"github.com/toolcrib/toolcrib/infra/kafka"
-	"github.com/toolcrib/toolcrib/infra/locker"
+	"github.com/toolcrib/toolcrib/infra/remote"
 )
 
-// Config is what a node brings.
-type Config struct {
-	Address *kafka.Address
-	// Store is its copy of the log, and IndexPath the file for its index of the locker.
-	Store     *eventlog.Store
-	IndexPath string
-	// MasterKey only settles which of the nodes that found a log together may go on. Unlock opens the locker.
-	MasterKey []byte
-	Unlock    func(context.Context, locker.Shelf) (*locker.Locker, error)
-	Logger    zerolog.Logger
-}
+// A record's key is the log's id, and its value a commit or nothing.
+const macHeader = "mac"
 
 // Log is an eventlog.Backend.
 type Log struct {
-	// Locker belongs to this log and lies on Shelf, which closes with it.
-	Locker *locker.Locker
-	Shelf  *Shelf
+	// Shelf closes with the log.
+	Shelf *Shelf
 
-	config   Config
+	address  *kafka.Address
+	node     eventlog.Node
 	topic    *kafka.Topic
-	signer   signer
+	signer   eventlog.Signer
 	founding founding
 	follower *kafka.Follower
 
-	verdicts sync.Map              // a waiting writer's nonce, to its chan of the position
+	verdicts eventlog.Verdicts
 	written  []atomic.Int64        // for each partition, when the last acknowledged write began, since opened
 	opened   time.Time             // on the monotonic clock
 	unfit    atomic.Pointer[error] // why the topics may not be written now
@@ -56,8 +45,8 @@ type Log struct {
 }
 
 // Open joins the log, or founds it. It waits for the locker's index to catch up, and leaves the store to Sync.
-func Open(ctx context.Context, config Config) (*Log, error) {
-	l := &Log{config: config, topic: config.Address.Topic("log"), opened: time.Now()}
+func Open(ctx context.Context, address *kafka.Address, node eventlog.Node) (*Log, error) {
+	l := &Log{address: address, node: node, topic: address.Topic("log"), opened: time.Now()}
 	var running context.Context
 	running, l.stop = context.WithCancel(context.Background())
 	if err := l.join(ctx); err != nil {
@@ -84,23 +73,9 @@ func (l *Log) Close() (err error) {
 
 // Append implements eventlog.Backend.
 func (l *Log) Append(ctx context.Context, c *event.Commit) error {
-	ctx, cancel := context.WithTimeout(ctx, kafka.Patience)
+	ctx, cancel := context.WithTimeout(ctx, remote.Patience)
 	defer cancel()
-	verdict := make(chan int64, 1)
-	l.verdicts.Store(c.Nonce, verdict)
-	defer l.verdicts.Delete(c.Nonce)
-	if err := l.Import(ctx, []*event.Commit{c}); err != nil {
-		return err
-	}
-	select {
-	case c.Position = <-verdict:
-	default:
-		return fmt.Errorf("the topic %s: %w: a record went where this node had read another", l.topic.Name, kafka.ErrLost)
-	}
-	if c.Position == 0 {
-		return eventlog.ErrConflict
-	}
-	return nil
+	return l.verdicts.Await(c, func() error { return l.Import(ctx, []*event.Commit{c}) })
 }
 
 // Import offers commits in order, and returns once the store has judged them all.
@@ -110,12 +85,12 @@ func (l *Log) Import(ctx context.Context, commits []*event.Commit) error {
 	}
 	records := map[int][]kafka.Record{}
 	for _, c := range commits {
-		value, err := encode(c)
+		value, err := eventlog.Encode(c)
 		if err != nil {
 			return err
 		}
 		partition := kafka.PartitionOf(c.Tenant, l.founding.Partitions)
-		records[partition] = append(records[partition], l.signer.sign(l.founding.ID, value))
+		records[partition] = append(records[partition], l.sign(value))
 	}
 	for partition := range records {
 		if err := l.write(ctx, partition, records[partition]...); err != nil {
@@ -139,15 +114,16 @@ func (l *Log) write(ctx context.Context, partition int, records ...kafka.Record)
 	return l.follower.Reach(ctx, partition, end)
 }
 
-// trust is how long a leader's word is taken for where its partition ends. One that has been
-// cut off and replaced still answers, with an old end, but it can get no write acknowledged.
-const trust = 3 * time.Second
+func (l *Log) sign(value []byte) kafka.Record {
+	key := []byte(l.founding.ID)
+	return kafka.Record{Key: key, Value: value, Headers: []kafka.Header{{Key: macHeader, Value: l.signer.MAC(key, value)}}}
+}
 
 // Sync implements eventlog.Backend.
 func (l *Log) Sync(ctx context.Context) error {
 	for partition := range l.written {
-		if time.Since(l.opened)-time.Duration(l.written[partition].Load()) > trust {
-			if err := l.write(ctx, partition, l.signer.sign(l.founding.ID, []byte{})); err != nil {
+		if time.Since(l.opened)-time.Duration(l.written[partition].Load()) > remote.Trust {
+			if err := l.write(ctx, partition, l.sign([]byte{})); err != nil {
 				return err
 			}
 		}
@@ -163,14 +139,14 @@ func (l *Log) take(ctx context.Context, partition int, records []kafka.Record, a
 		r := &records[i]
 		if string(r.Key) == foundingKey {
 			strangers = true
-		} else if !l.signer.signed(r) {
-			l.config.Logger.Warn().Str("topic", l.topic.Name).Int("partition", partition).Int64("offset", r.Offset).
+		} else if !l.signer.Signed(r.Key, r.Value, r.Header(macHeader)) {
+			l.node.Logger.Warn().Str("topic", l.topic.Name).Int("partition", partition).Int64("offset", r.Offset).
 				Msg("passing over a record that no node wrote")
 			strangers = true
 		} else if string(r.Key) != l.founding.ID {
 			strangers = true
 		} else if len(r.Value) > 0 {
-			c, err := decode(r.Value)
+			c, err := eventlog.Decode(r.Value)
 			if err != nil {
 				return fmt.Errorf("the record at offset %d: %w", r.Offset, err)
 			}
@@ -184,13 +160,9 @@ func (l *Log) take(ctx context.Context, partition int, records []kafka.Record, a
 			return cmp.Or(err, kafka.ErrLost)
 		}
 	}
-	if err := l.config.Store.Offer(commits, placeMark(partition, after)); err != nil {
+	if err := l.node.Store.Offer(commits, placeMark(partition, after)); err != nil {
 		return err
 	}
-	for _, c := range commits {
-		if verdict, waiting := l.verdicts.LoadAndDelete(c.Nonce); waiting {
-			verdict.(chan int64) <- c.Position
-		}
-	}
+	l.verdicts.Tell(commits)
 	return nil
 }

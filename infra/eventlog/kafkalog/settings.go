@@ -104,7 +104,7 @@ func (l *Log) keepGuard(ctx context.Context) {
 		case <-checks.C:
 			err := l.checkTopics(ctx)
 			if _, unfit := errors.AsType[*unfitError](err); unfit && l.unfit.Swap(&err) == nil {
-				l.config.Logger.Error().Err(err).Msg("no change is taken until this is mended")
+				l.node.Logger.Error().Err(err).Msg("no change is taken until this is mended")
 			} else if err == nil {
 				l.unfit.Store(nil)
 			}

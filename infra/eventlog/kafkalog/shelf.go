@@ -5,9 +5,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 
+	"github.com/toolcrib/toolcrib/infra/eventlog"
 	"github.com/toolcrib/toolcrib/infra/kafka"
 	"github.com/toolcrib/toolcrib/infra/locker"
 	"github.com/toolcrib/toolcrib/infra/sqlite"
@@ -31,8 +31,8 @@ type Shelf struct {
 	written []int64 // for each partition, the end of this node's writes
 }
 
-func (s *Shelf) open(ctx context.Context, config Config, partitions int) (err error) {
-	if s.index, err = sqlite.Open(config.IndexPath, sqlite.Rebuildable); err == nil {
+func (s *Shelf) open(ctx context.Context, node eventlog.Node, partitions int) (err error) {
+	if s.index, err = sqlite.Open(node.IndexPath, sqlite.Rebuildable); err == nil {
 		err = s.index.Migrate(indexFormat1)
 	}
 	from := map[int]kafka.Place{}
@@ -42,10 +42,10 @@ func (s *Shelf) open(ctx context.Context, config Config, partitions int) (err er
 		from[partition] = at
 	}
 	if err != nil {
-		return fmt.Errorf("the locker's index %s, which may be deleted: %w", config.IndexPath, err)
+		return fmt.Errorf("the locker's index %s, which may be deleted: %w", node.IndexPath, err)
 	}
 	s.partitions, s.written = partitions, make([]int64, partitions)
-	s.follower = s.topic.Follow(context.Background(), kafka.Reading{Kind: kafka.Compacted, From: from, Take: s.take, Logger: config.Logger})
+	s.follower = s.topic.Follow(context.Background(), kafka.Reading{Kind: kafka.Compacted, From: from, Take: s.take, Logger: node.Logger})
 	return s.follower.Sync(ctx) // a rotation may have replaced any item while this node was away
 }
 
@@ -153,10 +153,7 @@ func (s *Shelf) Keys(ctx context.Context, after, before string, limit int) ([]st
 	if err := s.follower.Sync(ctx); err != nil {
 		return nil, err
 	}
-	var keys string
-	err := s.index.Readers.QueryRow(`SELECT coalesce(group_concat(key, ' ' ORDER BY key), '')
-		FROM (SELECT key FROM items WHERE key > ? AND key < ? ORDER BY key LIMIT ?)`, after, before, limit).Scan(&keys)
-	return strings.Fields(keys), err
+	return locker.Index{DB: s.index}.Keys(after, before, limit)
 }
 
 // Delete implements locker.Shelf. The bytes go at the next compaction.
@@ -164,15 +161,13 @@ func (s *Shelf) Delete(ctx context.Context, keys []string) error {
 	if err := s.follower.Sync(ctx); err != nil {
 		return err
 	}
+	keys, err := locker.Index{DB: s.index}.Among(keys)
+	if err != nil {
+		return err
+	}
 	var tombstones []kafka.Record
 	for _, key := range keys {
-		var there bool
-		if err := s.index.Readers.QueryRow(`SELECT count(*) FROM items WHERE key = ?`, key).Scan(&there); err != nil {
-			return err
-		}
-		if there {
-			tombstones = append(tombstones, kafka.Record{Key: []byte(key)})
-		}
+		tombstones = append(tombstones, kafka.Record{Key: []byte(key)})
 	}
 	return s.write(ctx, tombstones)
 }

@@ -1,16 +1,17 @@
-package kafka
+package remote
 
 import (
 	"context"
 	"sync"
 )
 
-// rounds lets callers share a request. One is under way at a time, and all who arrive meanwhile
+// Rounds lets callers share a request. One is under way at a time, and all who arrive meanwhile
 // get the next, so each is served by a request begun after it came and none waits for a timer.
-type rounds[In, Out any] struct {
-	topic *Topic
-	// serve takes as many of the first inputs as it can, at least one, and returns an output for each.
-	serve func(ctx context.Context, waiting []In) ([]Out, error)
+type Rounds[In, Out any] struct {
+	// Open ends with the connection.
+	Open context.Context
+	// Serve takes as many of the first inputs as it can, at least one, and returns an output for each.
+	Serve func(ctx context.Context, waiting []In) ([]Out, error)
 
 	mu      sync.Mutex
 	waiting []*seat[In, Out]
@@ -24,13 +25,14 @@ type seat[In, Out any] struct {
 	done   chan error
 }
 
-func (r *rounds[In, Out]) join(ctx context.Context, in In) (out Out, err error) {
+// Join returns the output for an input.
+func (r *Rounds[In, Out]) Join(ctx context.Context, in In) (out Out, err error) {
 	mine := &seat[In, Out]{wanted: ctx.Err, in: in, done: make(chan error, 1)}
 	r.mu.Lock()
 	r.waiting = append(r.waiting, mine)
 	if !r.running {
 		r.running = true
-		go r.run() // it ends with the last of its callers, or with the topic
+		go r.run() // it ends with the last of its callers, or with the connection
 	}
 	r.mu.Unlock()
 	select {
@@ -41,14 +43,14 @@ func (r *rounds[In, Out]) join(ctx context.Context, in In) (out Out, err error) 
 	}
 }
 
-func (r *rounds[In, Out]) run() {
+func (r *Rounds[In, Out]) run() {
 	for seats := r.gather(nil); len(seats) > 0; {
 		inputs := make([]In, len(seats))
 		for i, s := range seats {
 			inputs[i] = s.in
 		}
-		ctx, cancel := context.WithTimeout(r.topic.open, requestTimeout)
-		outputs, err := r.serve(ctx, inputs)
+		ctx, cancel := context.WithTimeout(r.Open, RequestTimeout)
+		outputs, err := r.Serve(ctx, inputs)
 		cancel()
 		for i, out := range outputs {
 			seats[i].out = out
@@ -59,7 +61,7 @@ func (r *rounds[In, Out]) run() {
 }
 
 // gather adds the newcomers to those left over, less whoever has given up.
-func (r *rounds[In, Out]) gather(left []*seat[In, Out]) (seats []*seat[In, Out]) {
+func (r *Rounds[In, Out]) gather(left []*seat[In, Out]) (seats []*seat[In, Out]) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, s := range append(left, r.waiting...) {
