@@ -31,21 +31,20 @@ func parse(t testing.TB, url string) *kafka.Address {
 	return address
 }
 
-func unlock(ctx context.Context, shelf locker.Shelf) (*locker.Locker, error) {
-	return locker.Open(ctx, shelf, logtest.MasterKey)
+// nodeOn is a node with its disk in dir.
+func nodeOn(store *eventlog.Store, dir string) eventlog.Node {
+	return eventlog.Node{Store: store, IndexPath: filepath.Join(dir, "index.db"), MasterKey: logtest.MasterKey, Unlock: unlock}
 }
 
-func joinKafka(t *testing.T, address *kafka.Address, store *eventlog.Store, dir string) (*kafkalog.Log, error) {
-	return kafkalog.Open(t.Context(), kafkalog.Config{
-		Address: address, Store: store, IndexPath: filepath.Join(dir, "index.db"), MasterKey: logtest.MasterKey, Unlock: unlock,
-	})
+func unlock(ctx context.Context, shelf locker.Shelf) (*locker.Locker, error) {
+	return locker.Open(ctx, shelf, logtest.MasterKey)
 }
 
 func kafkaMeetsTheContract(t *testing.T, cluster *broker.Cluster) {
 	logtest.Suite{Remote: true, Shared: true, NewLog: func(t *testing.T) logtest.Join {
 		address := parse(t, cluster.URL())
 		return func(t *testing.T, store *eventlog.Store, dir string) (eventlog.Backend, locker.Shelf) {
-			log, err := joinKafka(t, address, store, dir)
+			log, err := kafkalog.Open(t.Context(), address, nodeOn(store, dir))
 			crib.Must(t, err)
 			return log, log.Shelf
 		}

@@ -15,7 +15,7 @@ func TestMain(m *testing.M) { os.Exit(peers.Offline(m.Run, peers.Kafka)) }
 var onOneBroker = map[string]func(*testing.T, *broker.Cluster){}
 
 func TestOnOneBroker(t *testing.T) {
-	kafka := broker.Start(t, 1)
+	kafka := withGuardedListener(t).Start(t, 1)
 	for name, test := range onOneBroker {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
