@@ -42,3 +42,16 @@ func TestRule1_CodexsOwnModelsCanNeitherEditNorRunInAHuddle(t *testing.T) {
 		lacks(t, "what the model heard", heard(model), product)
 	})
 }
+
+func TestCodexProfileBringsItsModelButNeitherServersNorTrust(t *testing.T) {
+	t.Parallel()
+	c, model := crib.New(t), mockmodel.Start(t, callEcho)
+	agents.SetUp(t, c, "codex", model)
+	writeFiles(t, c.Dir, map[string]string{"AGENTS.override.md": "The overriding instructions."})
+	surround(t, c, "codex")
+	writeFiles(t, c.User, map[string]string{".codex/work.config.toml": "model = 'profiles-choice'\n" + usersConfig["codex"][".codex/config.toml"]},
+		"$DECOY", newDecoy(t).url, "$DIR", c.Dir)
+	addEcho(t, c, "demo", "--required")
+	c.Run("exec", "--runtime", "codex", "--", "exec", "--profile", "work", "Follow your script.")
+	contains(t, "what the model heard", heard(model), "profiles-choice", "The overriding instructions.", echoed)
+}

@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
 	"github.com/tidwall/gjson"
 
 	"github.com/toolcrib/toolcrib/infra/configfile"
@@ -28,8 +27,9 @@ func prepareCodex(p *plan) {
 	if login, _ := p.readConfig(filepath.Join(user, "auth.json")); login["tokens"] != nil {
 		p.stateDir(user)
 	}
-	p.link(user, "codex", "auth.json", ".env", "*.config.toml", "agents", "prompts", "rules", "skills/[^.]*")
+	p.link(user, "codex", "auth.json", ".env", "agents", "prompts", "rules", "skills/[^.]*")
 	p.keepSessions(user, "codex", "sessions")
+	copyCodexProfiles(p, user)
 	for _, key := range []string{"model_catalog_json", "model_instructions_file"} {
 		if path, ok := config[key].(string); ok && filepath.IsLocal(path) && path[0] != '~' {
 			config[key] = filepath.Join(user, path)
@@ -59,8 +59,7 @@ func prepareCodex(p *plan) {
 			"startup_timeout_sec":         startTimeout.Seconds(), "tool_timeout_sec": s.callTimeout().Seconds(),
 		}
 	})
-	// Plugins and apps are MCP servers by another name, and the daemon would outlive the attempt.
-	configfile.Merge(config, object{"features": object{"plugins": false, "apps": false, "daemon_auto_start": false}})
+	configfile.Merge(config, codexWithoutExtras())
 	if p.Confined || !p.Exec {
 		delete(config, "default_permissions")
 		config["sandbox_mode"] = "workspace-write"
@@ -79,9 +78,7 @@ func prepareCodex(p *plan) {
 		})
 		p.env["CODEX_EXEC_SERVER_URL"] = "none"
 	}
-	data, err := toml.Marshal(config)
-	p.fail(err)
-	p.env["CODEX_HOME"] = filepath.Dir(p.write("codex/config.toml", data))
+	p.env["CODEX_HOME"] = filepath.Dir(p.writeTOML("codex/config.toml", config))
 	p.env.drop("CODEX_SQLITE_HOME")
 	if !p.Exec {
 		p.args("exec", "--json", "--skip-git-repo-check")
@@ -89,10 +86,29 @@ func prepareCodex(p *plan) {
 	p.model("--model")
 }
 
+// A profile is laid over our config, so it must bring no servers and no trust either.
+func copyCodexProfiles(p *plan, user string) {
+	for _, path := range glob(user, "*.config.toml") {
+		profile, err := p.readConfig(path)
+		if err != nil {
+			p.warn("the profile %s is left out: %v", path, err)
+			continue
+		}
+		delete(profile, "projects")
+		delete(profile, "mcp_servers")
+		p.writeTOML("codex/"+filepath.Base(path), configfile.Merge(profile, codexWithoutExtras()))
+	}
+}
+
+// Plugins and apps are MCP servers by another name, and the daemon would outlive the attempt.
+func codexWithoutExtras() object {
+	return object{"features": object{"plugins": false, "apps": false, "daemon_auto_start": false}}
+}
+
 // In a trusted project, the repository's config replaces a server's URL and keeps our token.
 func distrustForCodex(p *plan, config object, user string) {
 	delete(config, "projects")
-	instructions := glob(user, "AGENTS.md")
+	folders := []string{user}
 	if p.Exec {
 		// At a terminal Codex offers to trust a project that it does not know. One that is marked untrusted loses its AGENTS.md.
 		for _, dir := range p.repoDirs() {
@@ -100,12 +116,14 @@ func distrustForCodex(p *plan, config object, user string) {
 			configfile.Merge(config, object{"projects": object{dir: object{"trust_level": "untrusted"}}})
 		}
 		config["approval_policy"] = cmp.Or(config["approval_policy"], any("on-request")) // as in a trusted one
-		instructions = append(instructions, p.repoFiles("AGENTS.md")...)
+		folders = append(folders, p.repoDirs()...)
 	}
 	var text []byte
-	for _, path := range instructions {
-		data, _ := p.read(path) // Codex passes over what it cannot read
-		text = append(append(text, data...), '\n')
+	for _, dir := range folders {
+		if found := glob(dir, "AGENTS.override.md", "AGENTS.md"); found != nil {
+			data, _ := p.read(found[0]) // Codex passes over what it cannot read
+			text = append(append(text, data...), '\n')
+		}
 	}
 	p.write("codex/AGENTS.md", text)
 }

@@ -29,6 +29,7 @@ func prepareOpenClaw(p *plan) {
 	if locks := fmt.Sprintf("/tmp/openclaw-state-locks-%d", os.Getuid()); !isLink(locks) {
 		p.stateDir(locks)
 	}
+	p.env["NODE_DISABLE_COMPILE_CACHE"] = "1" // it would be filled at every start, in a TMPDIR that goes with the attempt
 	own := cmp.Or(p.userVariable("OPENCLAW_CONFIG_PATH"), filepath.Join(state, "openclaw.json"))
 	config := p.withIncludes(p.userConfig(own), filepath.Dir(own), new(int))
 	for _, match := range regexp.MustCompile(`\$\{(\w+_API_KEY)\}`).FindAllSubmatch(p.json(configfile.At(config, "models")), -1) {

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/pelletier/go-toml/v2"
+
 	"github.com/toolcrib/toolcrib/infra/configfile"
 )
 
@@ -58,6 +60,12 @@ func (p *plan) write(name string, data []byte) string {
 }
 
 func (p *plan) writeJSON(name string, config object) string { return p.write(name, p.json(config)) }
+
+func (p *plan) writeTOML(name string, config object) string {
+	data, err := toml.Marshal(config)
+	p.fail(err)
+	return p.write(name, data)
+}
 
 func (p *plan) json(config object) []byte {
 	data, err := json.Marshal(config)

@@ -1,6 +1,7 @@
 package runtimes
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -42,7 +43,9 @@ func glob(dir string, patterns ...string) (found []string) {
 func (p *plan) setAside(files ...string) {
 	for _, file := range files {
 		path, err := filepath.Rel(p.Dir, file)
-		p.fail(err)
+		if err != nil || !filepath.IsLocal(path) {
+			p.fail(fmt.Errorf("--untrusted must set %s aside, which lies above this folder: run it from the top of the repository", file))
+		}
 		p.launch.Setup = append(p.launch.Setup, workspace.SetupFile{Path: path})
 	}
 }

@@ -133,6 +133,16 @@ func TestOpenCodesSettingsFollowFromItsVariables(t *testing.T) {
 	}
 }
 
+func TestUntrustedHooksAboveTheFolderStopTheAttempt(t *testing.T) {
+	job, _ := newJob(t, "cursor")
+	write(t, filepath.Join(job.Dir, ".git/HEAD"), "")
+	write(t, filepath.Join(job.Dir, ".cursor/hooks.json"), "{}")
+	job.Dir, job.Untrusted = filepath.Join(job.Dir, "below"), true
+	if _, err := Prepare(job); err == nil || !strings.Contains(err.Error(), "top of the repository") {
+		t.Errorf("it gives %v", err)
+	}
+}
+
 func TestRule7_NoHiddenFileIsCopiedForAnAgent(t *testing.T) {
 	job, user := newJob(t, "openclaw")
 	credentials := filepath.Join(job.Hidden[0], "credentials.json")
