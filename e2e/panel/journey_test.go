@@ -95,7 +95,7 @@ func TestFromAnEmptyPanelToUsageFigures(t *testing.T) {
 	b.want("#findings b", "The tool search is failing | Agents call delete_ticket, which is off the allow-list")
 	b.click("#findings a")
 	b.see("h1", "Audit")
-	if rows := b.text("tbody summary"); strings.Count(rows, "call tracker") != 2 || strings.Count(rows, "the index is offline") != 2 {
+	if rows := b.text("tbody summary"); strings.Count(rows, "Call tracker") != 2 || strings.Count(rows, "the index is offline") != 2 {
 		t.Errorf("the failed calls read %q", rows)
 	}
 	b.click(`a[href="/audit/ledger"]`)
