@@ -23,7 +23,7 @@ func BenchmarkPages(b *testing.B) {
 		{"servers", "/servers"}, {"usage", busiest}, {"tools", busiest + "/tools"}, {"changes", busiest + "/history"},
 		{"runs", "/runs"}, {"timeline", "/runs/" + id}, {"output", "/runs/" + id + "/output"}, {"diff", "/runs/" + id + "/diff"},
 		{"audit", "/audit"}, {"audit-filtered", "/audit?outcome=error&server=" + history.Server(19) + "&tool=" + history.Tool(24)},
-		{"audit-run", "/audit?run=" + id + "&outcome=failed"}, {"audit-none", "/audit?actor=operator&type=call"},
+		{"audit-run", "/audit?run=" + id + "&outcome=failed"}, {"audit-none", "/audit?type=secret&server=" + history.Server(0)},
 		{"audit-rare", "/audit?type=secret"}, {"audit-earlier", "/audit?until=12h"}, {"ledger", "/audit/ledger"}, {"state", "/audit/state?at=12h"},
 		{"settings", busiest + "/settings"}, {"secrets", "/secrets"}, {"connections", "/connections"}, {"agents", "/agents"}, {"runners", "/runners"}, {"tokens", "/tokens"},
 	} {
