@@ -3,6 +3,8 @@ package audit
 import (
 	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"slices"
 	"strings"
@@ -13,6 +15,7 @@ import (
 	"time"
 
 	"github.com/toolcrib/toolcrib/domain/calls"
+	"github.com/toolcrib/toolcrib/domain/manifest"
 	"github.com/toolcrib/toolcrib/domain/run"
 	"github.com/toolcrib/toolcrib/e2e/crib"
 	"github.com/toolcrib/toolcrib/e2e/history"
@@ -166,4 +169,56 @@ func batchOf(server string, from int64, n int) *calls.Batch {
 		}
 	}
 	return b
+}
+
+// BenchmarkManifest times export and apply for a small registry and the largest, per server.
+func BenchmarkManifest(b *testing.B) {
+	for _, servers := range []int{50, manifest.MaxItems} {
+		b.Run(fmt.Sprint("servers=", servers), func(b *testing.B) {
+			p, round := newPlane(b), 0
+			write := func() {
+				round++
+				file := []byte("servers:\n")
+				for n := range servers {
+					file = fmt.Appendf(file, "  - {name: s%d, command: [server], env: {KEY: '${secret:key}'}, allow: [get_*], timeout: %ds}\n", n, round)
+				}
+				p.write("team.yaml", string(file))
+			}
+			for _, c := range []struct {
+				name, command string
+				prepare       func()
+			}{
+				{"dry-run", "apply -f team.yaml --dry-run", write},
+				{"all-changed", "apply -f team.yaml --prune", write},
+				{"unchanged", "apply -f team.yaml", func() {}},
+				{"export", "export", func() {}},
+			} {
+				b.Run(c.name, func(b *testing.B) {
+					for b.Loop() {
+						c.prepare()
+						p.Run(strings.Fields(c.command)...)
+					}
+					b.ReportMetric(b.Elapsed().Seconds()*1e6/float64(b.N*servers), "µs/server")
+				})
+			}
+		})
+	}
+}
+
+// BenchmarkSpans is the node's work for a call, with an endpoint that takes its span and without.
+func BenchmarkSpans(b *testing.B) {
+	sink := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	defer sink.Close()
+	for _, c := range [][2]string{{"off", ""}, {"on", sink.URL}} {
+		b.Run(c[0], func(b *testing.B) {
+			p, shipped := newPlane(b, "OTEL_EXPORTER_OTLP_ENDPOINT="+c[1]), int64(0)
+			attempt := p.begin().id
+			for ; b.Loop(); shipped += 1000 {
+				_, err := p.api.ShipCalls(b.Context(), attempt, batchOf("tracker", shipped, 1000))
+				crib.Must(b, err)
+			}
+			p.stop() // which sends what is left
+			b.ReportMetric(float64(p.process.ProcessState.UserTime()+p.process.ProcessState.SystemTime())/float64(shipped), "node-cpu-ns/call")
+		})
+	}
 }
