@@ -66,7 +66,7 @@ type row struct {
 }
 
 func (t *Totals) count(r row) {
-	t.Counts.add(r.Counts)
+	t.add(r.Counts)
 	t.Hours[min(int(r.start-minuteOf(t.Hours[0].Start))/hour, len(t.Hours)-1)].add(r.Counts)
 }
 
