@@ -15,8 +15,9 @@ const (
 	retryFeeding = time.Second
 	// mendingPause keeps a fault that no rebuild cures from causing one after another.
 	mendingPause = 10 * time.Minute
-	// feedCommits is more than a page for others, as read models gain much from taking many commits at once.
+	// Their pages are larger than others', as read models gain much from taking many commits at once.
 	feedCommits = 16 * pageCommits
+	feedBytes   = 4 * pageBytes
 )
 
 func (l *Log) feed(ctx context.Context) {
@@ -89,7 +90,7 @@ type page struct {
 }
 
 func (s *Store) page(after, through int64) (page, error) {
-	commits, seq, err := s.between(after, through, feedCommits)
+	commits, seq, err := s.between(after, through, feedCommits, feedBytes)
 	for _, c := range commits {
 		for r := range c.Records() {
 			if err := r.Readable(); err != nil {

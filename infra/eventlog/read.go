@@ -50,11 +50,11 @@ func (s *Store) At(tenant string, position int64) (*event.Commit, error) {
 
 // Since returns the next page of all tenants' commits, and the cursor to go on from. The first cursor is 0.
 func (s *Store) Since(cursor int64) ([]*event.Commit, int64, error) {
-	return s.between(cursor, math.MaxInt64, pageCommits)
+	return s.between(cursor, math.MaxInt64, pageCommits, pageBytes)
 }
 
-func (s *Store) between(after, through int64, limit int) ([]*event.Commit, int64, error) {
-	commits, last, err := s.read(pageBytes, selectCommits+`WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?`, after, through, limit)
+func (s *Store) between(after, through int64, limit, maxBytes int) ([]*event.Commit, int64, error) {
+	commits, last, err := s.read(maxBytes, selectCommits+`WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?`, after, through, limit)
 	if len(commits) > 0 && last-after != int64(len(commits)) {
 		return nil, after, s.damaged(fmt.Sprintf("rows are missing between %d and %d", after, last))
 	}
