@@ -16,9 +16,12 @@ import (
 // MaxEntries bounds each list of a registration: arguments, variables, headers, roles and the allow-list.
 const MaxEntries = 1000
 
+// maxNameBytes bounds the name of a variable or header. As a count in the patterns it would cost every process 290 KB.
+const maxNameBytes = 128
+
 var (
-	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,127}$`)
-	headerName   = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]{1,128}$")
+	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	headerName   = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 	// secretFlag matches the options whose value is plainly a credential.
 	secretFlag = regexp.MustCompile(`(?i)^--?([a-z]+[-_]?)*(token|api[-_]?key|secret|password)$`)
 	// ownHeaders are the ones that the proxy must set itself.
@@ -125,7 +128,7 @@ func typedCredential(previous, arg string) bool {
 // CheckVariable refuses a name that is no variable's, or that would move a runtime's config.
 func CheckVariable(name string) error {
 	switch {
-	case !variableName.MatchString(name):
+	case len(name) > maxNameBytes || !variableName.MatchString(name):
 		return refuse.Invalid("a variable's name is malformed: write NAME=VALUE, with letters, digits and _ in the name")
 	case Reserved(name):
 		return refuse.Invalid("the variable %s is reserved, as it decides where an agent reads its config: leave it out", name)
@@ -148,7 +151,7 @@ func checkEnv(env []credential.Named) error {
 func checkHeaders(headers []credential.Named) error {
 	for i, h := range headers {
 		switch {
-		case !headerName.MatchString(h.Name):
+		case len(h.Name) > maxNameBytes || !headerName.MatchString(h.Name):
 			return refuse.Invalid("a header's name is malformed: write 'Name: value'")
 		case slices.Contains(ownHeaders, strings.ToLower(h.Name)):
 			return refuse.Invalid("the proxy sets the header %s itself: leave it out", h.Name)
