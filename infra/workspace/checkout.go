@@ -2,9 +2,12 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // A Checkout is a clean working tree made for one attempt.
@@ -27,20 +30,27 @@ func CheckOut(ctx context.Context, src Source, dir, baseline string) (*Checkout,
 		return nil, fmt.Errorf("cannot check out %s: %w", src.Repo, err)
 	}
 	// On a machine where nobody has told git their name, the agent's first commit would fail.
-	if work := (git{dir: dir}); work.run(ctx, "var", "GIT_COMMITTER_IDENT") != nil {
-		if err := work.run(ctx, "config", "user.name", "toolcrib agent"); err != nil {
-			return nil, err
-		}
-		return c, work.run(ctx, "config", "user.email", "agent@toolcrib.invalid")
+	if (git{dir: dir}).run(ctx, "var", "GIT_COMMITTER_IDENT") != nil {
+		return c, c.nameTheAgent()
 	}
 	return c, nil
 }
 
-func (c *Checkout) initEmpty(ctx context.Context) error {
-	if err := (git{}).run(ctx, "init", "--quiet", "--", c.Dir); err != nil {
+// nameTheAgent writes the config itself, since the agent's start waits for every git that runs here.
+func (c *Checkout) nameTheAgent() error {
+	config, err := os.OpenFile(filepath.Join(c.Dir, ".git", "config"), os.O_APPEND|os.O_WRONLY, 0)
+	if err != nil {
 		return err
 	}
-	return git{}.run(ctx, "init", "--quiet", "--bare", "--template=", "--", c.baseline)
+	_, err = config.WriteString("[user]\n\tname = toolcrib agent\n\temail = agent@toolcrib.invalid\n")
+	return errors.Join(err, config.Close())
+}
+
+func (c *Checkout) initEmpty(ctx context.Context) error {
+	var both errgroup.Group
+	both.Go(func() error { return git{}.run(ctx, "init", "--quiet", "--", c.Dir) })
+	both.Go(func() error { return git{}.run(ctx, "init", "--quiet", "--bare", "--template=", "--", c.baseline) })
+	return both.Wait()
 }
 
 func (c *Checkout) clone(ctx context.Context, src Source) error {
