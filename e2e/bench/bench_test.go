@@ -2,6 +2,7 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -11,17 +12,21 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolcrib/toolcrib/domain/access"
 	"github.com/toolcrib/toolcrib/domain/credential"
 	"github.com/toolcrib/toolcrib/domain/event"
 	"github.com/toolcrib/toolcrib/domain/registry"
 	"github.com/toolcrib/toolcrib/e2e/crib"
 	"github.com/toolcrib/toolcrib/e2e/history"
 	"github.com/toolcrib/toolcrib/handlers/client"
+	"github.com/toolcrib/toolcrib/infra/eventlog"
+	"github.com/toolcrib/toolcrib/infra/home"
 	"github.com/toolcrib/toolcrib/projections/runs"
 )
 
 // A plane of scale n has n times 20 servers and 1,000 finished runs. Each run had 20 servers and
 // made 10 calls. The servers past the first 20 belong to the roles of teams, ten to each.
+// One secret has been replaced n times 100 times.
 var scales = []int{1, 10, 100}
 
 // plane is a control plane with a past.
@@ -63,10 +68,27 @@ func newPlane(b *testing.B, scale int) *plane {
 
 	p := &plane{Crib: crib.New(b)} // a copy, as the past may be kept for the next time
 	crib.Must(b, os.CopyFS(string(p.Home), os.DirFS(string(past.Home))))
+	p.rotate(b, "rotated", scale*100)
 	syscall.Sync()
 	p.serve()
 	p.run = crib.JSON[[]runs.Summary](p.Crib, "run", "list")[50].ID
 	return p
+}
+
+// rotate gives a secret earlier values. It writes the log directly, as erasing each would take long.
+func (p *plane) rotate(b *testing.B, name string, times int) {
+	commits := make([]*event.Commit, times)
+	for n := range commits {
+		id := fmt.Sprint("gone-", n)
+		commits[n] = &event.Commit{
+			Tenant: access.DefaultTenant, Stream: credential.SecretStream(name), ID: id, Nonce: id, Actor: "operator",
+			Time: time.Now(), Expected: int64(n), Version: int64(n + 1),
+		}
+		crib.Must(b, commits[n].Add(credential.SecretSet{Name: name, Version: n + 1, Key: id}))
+	}
+	store, err := eventlog.OpenStore(p.Home.Data(home.LogFile))
+	crib.Must(b, err)
+	crib.Must(b, errors.Join(store.Offer(commits), store.Close()))
 }
 
 func newServer(name, role, secret string) registry.RegisterServer {

@@ -56,10 +56,11 @@ type PubSub interface {
 // Handlers takes commands and runners' requests.
 type Handlers struct {
 	Config
-	topic    *topic
-	streams  locks[string]
-	queue    queue
-	presence presence
+	topic     *topic
+	snapshots sync.Map // a tenant and a stream, to its snapshot
+	streams   locks[string]
+	queue     queue
+	presence  presence
 
 	stop     context.CancelFunc
 	reactors sync.WaitGroup

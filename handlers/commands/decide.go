@@ -46,20 +46,14 @@ func decide[S any, State interface {
 	}
 	defer unlock()
 	for ctx.Err() == nil {
-		history, err := h.Log.Stream(req.Tenant, stream)
+		state, commit := State(new(S)), h.commit(req, stream, 0)
+		earlier, err := h.load(commit, state)
 		if err != nil {
 			return result{}, err
 		}
-		state, commit := State(new(S)), h.commit(req, stream, 0)
-		for _, past := range history {
-			if past.ID == req.ID {
-				events, err := past.Events()
-				return resultOf(past, events, true), err
-			}
-			if err := past.Evolve(state); err != nil {
-				return result{}, err
-			}
-			commit.Expected = past.Version
+		if earlier != nil {
+			events, err := earlier.Events()
+			return resultOf(earlier, events, true), err
 		}
 		events, err := decision(state)
 		if err != nil || len(events) == 0 {

@@ -18,8 +18,13 @@ const selectCommits = `SELECT seq, tenant, last, count, stream, expected, versio
 
 // Stream returns all of a stream's commits, oldest first.
 func (s *Store) Stream(tenant, stream string) ([]*event.Commit, error) {
-	commits, _, err := s.read(math.MaxInt, selectCommits+`WHERE tenant = ? AND stream = ? ORDER BY version`, tenant, stream)
-	var before event.Commit
+	return s.StreamAfter(tenant, stream, 0)
+}
+
+// StreamAfter returns those that came after the stream had a version.
+func (s *Store) StreamAfter(tenant, stream string, version int64) ([]*event.Commit, error) {
+	commits, _, err := s.read(math.MaxInt, selectCommits+`WHERE tenant = ? AND stream = ? AND version > ? ORDER BY version`, tenant, stream, version)
+	before := event.Commit{Version: version}
 	for _, c := range commits {
 		if c.Expected != before.Version || c.Position <= before.Position {
 			return nil, s.damaged(fmt.Sprintf("in the tenant %s, the stream %s is broken before event %d", tenant, stream, c.Position))
@@ -27,6 +32,15 @@ func (s *Store) Stream(tenant, stream string) ([]*event.Commit, error) {
 		before = *c
 	}
 	return commits, err
+}
+
+// WithID returns the commit that has an id within a stream, or nil.
+func (s *Store) WithID(tenant, stream, id string) (*event.Commit, error) {
+	commits, _, err := s.read(pageBytes, selectCommits+`WHERE tenant = ? AND stream = ? AND id = ?`, tenant, stream, id)
+	if len(commits) == 0 {
+		return nil, err
+	}
+	return commits[0], err
 }
 
 // After returns the next page of a tenant's commits: those with events past a position.
