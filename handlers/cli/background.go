@@ -16,6 +16,9 @@ import (
 // maxServeLogBytes is the size at which the background control plane's log is set aside at its next start.
 const maxServeLogBytes = 16 << 20
 
+// slowStart is how long a command waits for it before saying why.
+const slowStart = 15 * time.Second
+
 // startInBackground starts a control plane for the home, and returns once one serves it.
 func (a *app) startInBackground(ctx context.Context) error {
 	for {
@@ -62,13 +65,15 @@ func (a *app) spawnServe(ctx context.Context) error {
 		_ = serve.Wait() // its status and its log say why
 		close(exited)
 	}()
-	for poll := time.Tick(2 * time.Millisecond); ; {
+	for began, slow := time.Now(), time.After(slowStart); ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-exited:
 			return startFailure(path, serve.ProcessState.ExitCode())
-		case <-poll:
+		case <-slow:
+			a.notef("the local control plane is still starting; with a long log, building its read models can take minutes")
+		case <-time.After(min(2*time.Millisecond+time.Since(began)/20, time.Second/4)):
 		}
 		if address, serving := a.home.Serving(); serving {
 			if address.PID == serve.Process.Pid {
