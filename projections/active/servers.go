@@ -61,21 +61,20 @@ func Entry(q rows.Querier, tenant, name string) (registry.Entry, error) {
 	return entry, err
 }
 
-// Entries returns the names that have a registration, in order.
-func Entries(q rows.Querier, tenant string) ([]registry.Entry, error) {
-	return rows.All[registry.Entry](q, `SELECT entry FROM servers WHERE tenant = ? AND registered ORDER BY name`, tenant)
-}
-
 var sharedEntries rows.Shared[registry.Entry]
 
+// Entries returns the names that have a registration, in order. They are shared, and nobody may change them.
+func Entries(q rows.Querier, tenant string) ([]registry.Entry, error) {
+	return sharedEntries.All(q, `SELECT entry FROM servers WHERE tenant = ? AND registered ORDER BY name`, tenant)
+}
+
 // EntriesFor returns those of them that a role could get, however many other roles have.
-// Every dispatch asks, so the entries are shared, and nobody may change them.
 func EntriesFor(q rows.Querier, tenant, role string) ([]registry.Entry, error) {
 	return sharedEntries.All(q, `SELECT entry FROM servers WHERE tenant = ?1
 		AND name IN (SELECT name FROM scopes WHERE tenant = ?1 AND role IN ('', ?2)) ORDER BY name`, tenant, role)
 }
 
-// Servers returns every registration, in order of name.
+// Servers returns every registration, in order of name. Their lists are shared, as entries are.
 func Servers(q rows.Querier, tenant string) ([]registry.Registration, error) {
 	entries, err := Entries(q, tenant)
 	all := make([]registry.Registration, 0, len(entries))

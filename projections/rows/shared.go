@@ -3,7 +3,7 @@ package rows
 import "sync"
 
 // sharedBytes bounds the JSON that one Shared remembers.
-const sharedBytes = 1 << 20
+const sharedBytes = 4 << 20
 
 // Shared remembers what documents decode to, for those that are read far more often than they
 // change. It knows them by their text, so it is never stale. Nobody may change what it returns.
