@@ -61,7 +61,7 @@ func echoOverHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == eventsPath:
 		w.Header().Set("Content-Type", "text/event-stream")
 		parts = append(append([]string{"event: message\ndata: "}, parts...), "\n")
-		defer http.NewResponseController(w).Flush() //nolint:errcheck // so that the stream's end comes apart, as it does from real servers
+		defer http.NewResponseController(w).Flush() // so that the stream's end comes apart, as it does from real servers
 	default:
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Content-Length", strconv.Itoa(size))
