@@ -11,7 +11,7 @@ const maxHeadBytes = 64 << 10
 
 var errMalformed = errors.New("what came is not HTTP/1.1")
 
-// Header is a message's fields, as they came.
+// Header is a message's fields, as they came. It is valid until the next message on its connection.
 type Header []Field
 
 // Field is one line of a header. Neither part holds a line end.
@@ -68,11 +68,13 @@ func (w *wire) readHead() (h head, err error) {
 		}
 	}
 	w.out = text[:0]
-	return parseHead(string(text), lines)
+	h, err = parseHead(string(text), lines, w.fields[:0])
+	w.fields = h.Header
+	return h, err
 }
 
-func parseHead(text string, lines int) (h head, err error) {
-	h.Header = make(Header, 0, lines-1)
+func parseHead(text string, lines int, room Header) (h head, err error) {
+	h.Header = room
 	for i := range lines {
 		var line string
 		line, text, _ = strings.Cut(text, "\n")

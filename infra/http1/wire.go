@@ -14,9 +14,10 @@ const maxCopiedBytes = 16 << 10
 // wire is a connection with its buffers.
 type wire struct {
 	net.Conn
-	raw io.Writer
-	in  *bufio.Reader
-	out []byte // room for a head that is being read or written
+	raw    io.Writer
+	in     *bufio.Reader
+	out    []byte // room for a head that is being read or written
+	fields Header // of the last head
 }
 
 func newWire(conn net.Conn) *wire {

@@ -129,8 +129,12 @@ func (s *session) retire() {
 	}
 }
 
+// answered holds requests that have had their outcome, and that nothing refers to any more.
+var answered = sync.Pool{New: func() any { return &outgoing{done: make(chan struct{}, 1)} }}
+
 func (s *session) call(ctx context.Context, request *Request) (*Reply, error) {
-	out := &outgoing{request: request, number: s.client.lastID.Add(1), done: make(chan struct{}, 1)}
+	out := answered.Get().(*outgoing)
+	out.request, out.number = request, s.client.lastID.Add(1)
 	out.Message = jsonrpc.Message{ID: strconv.AppendInt(out.digits[:0], out.number, 10), Method: request.Method, Params: request.Params}
 	out.offset.Store(notWritten)
 	if err := s.await(out); err != nil {
@@ -140,7 +144,10 @@ func (s *session) call(ctx context.Context, request *Request) (*Reply, error) {
 	if err == nil {
 		select {
 		case <-out.done:
-			return out.reply, out.err
+			reply, err := out.reply, out.err
+			*out = outgoing{done: out.done}
+			answered.Put(out)
+			return reply, err
 		case <-ctx.Done():
 			err = UnknownError{context.Cause(ctx)}
 		}

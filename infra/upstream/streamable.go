@@ -33,9 +33,9 @@ var noAgreement agreement
 
 func (l *streamable) speak(version string) { l.agreed.Store(&agreement{version, l.terms().sessionID}) }
 
-// lines returns the headers for a request in this session.
-func (l *streamable) lines() []byte {
-	lines, terms := make([]byte, 0, 512), l.terms()
+// appendLines appends the headers for a request in this session.
+func (l *streamable) appendLines(lines []byte) []byte {
+	terms := l.terms()
 	if terms.version != "" {
 		lines = appendHeader(lines, mcp.HeaderProtocolVersion, terms.version)
 	}
@@ -46,7 +46,7 @@ func (l *streamable) lines() []byte {
 }
 
 func (l *streamable) send(ctx context.Context, out *outgoing) error {
-	lines := l.lines()
+	lines := l.appendLines(make([]byte, 0, 512))
 	if l.terms().version == Modern && out.request != nil {
 		lines = appendHeader(lines, mcp.HeaderMethod, out.Method)
 		if name, _ := mcp.EncodeHeaderValue(out.request.Name); name != "" {
@@ -187,7 +187,7 @@ func (l *streamable) readEvents(response *http1.Response, at *position, out *out
 
 // get opens an event stream. Without one, again says whether a later try could succeed.
 func (l *streamable) get(ctx context.Context, at *position) (response *http1.Response, again bool) {
-	lines := append(l.lines(), getLines...)
+	lines := append(l.appendLines(nil), getLines...)
 	if at.lastID != "" {
 		lines = appendHeader(lines, mcp.HeaderLastEventID, at.lastID)
 	}
@@ -231,7 +231,7 @@ func (l *streamable) run() error {
 	if l.terms().sessionID != "" && !s.retired.Load() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), farewellTime)
 		defer cancel()
-		if response, err := l.remote.do(ctx, http.MethodDelete, l.remote.target, l.lines()); err == nil {
+		if response, err := l.remote.do(ctx, http.MethodDelete, l.remote.target, l.appendLines(nil)); err == nil {
 			response.Close()
 		}
 	}
