@@ -67,10 +67,17 @@ type attempt struct {
 	end func() string
 }
 
+const handOver = `cat "$TOOLCRIB_MCP_CONFIG"; echo $PPID; exec cat`
+
 func startAttempt(t testing.TB, c *crib.Crib) *attempt {
 	t.Helper()
+	return startExec(t, c, "--", "sh", "-c", handOver)
+}
+
+func startExec(t testing.TB, c *crib.Crib, args ...string) *attempt {
+	t.Helper()
 	var stderr strings.Builder
-	cmd := c.Command("exec", "--", "sh", "-c", `cat "$TOOLCRIB_MCP_CONFIG"; echo $PPID; exec cat`)
+	cmd := c.Command(append([]string{"exec"}, args...)...)
 	cmd.Stderr = &stderr
 	stdin, err := cmd.StdinPipe()
 	crib.Must(t, err)
