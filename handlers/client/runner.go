@@ -2,7 +2,10 @@ package client
 
 import (
 	"context"
+	"net/http"
 	"net/url"
+
+	"github.com/segmentio/encoding/json"
 
 	"github.com/toolcrib/toolcrib/domain/calls"
 	"github.com/toolcrib/toolcrib/domain/credential"
@@ -54,7 +57,12 @@ type Shipped struct {
 // ShipCalls offers a batch, also for an attempt that is over, and returns the position to go on
 // from: the batch's end if it was taken, else how far the log has got. An empty batch only asks.
 func (c *Client) ShipCalls(ctx context.Context, attempt string, batch *calls.Batch) (int64, error) {
-	reply, err := Post[Shipped](ctx, c, attemptPath(attempt, "calls"), batch)
+	// Marshal would grow its buffer anew for most batches, which is much of a busy proxy's garbage.
+	data, err := json.Append(make([]byte, 0, 160*len(batch.Calls)+len(batch.Payloads)*4/3+100), batch, 0)
+	if err != nil {
+		return 0, err
+	}
+	reply, err := decode[Shipped](c.send(ctx, http.MethodPost, attemptPath(attempt, "calls"), data))
 	return reply.Version, err
 }
 
