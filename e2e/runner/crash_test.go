@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -45,7 +46,11 @@ func TestRule14_Crashes(t *testing.T) {
 		}
 		if random.IntN(3) > 0 {
 			enough := before + 1 + random.IntN(callsARun)
-			crib.Eventually(t, "calls are under way", func() bool { return len(s.calls()) >= enough })
+			going := func(id string) bool { return !r.show(id).State.Over() }
+			crib.Eventually(t, "calls are under way", func() bool {
+				// On a starved machine, all may lose their short leases first.
+				return len(s.calls()) >= enough || len(machine.files("attempts")) == 0 && !slices.ContainsFunc(ids, going)
+			})
 		} else {
 			time.Sleep(time.Duration(random.IntN(30_000)) * time.Microsecond)
 		}
@@ -84,6 +89,9 @@ func TestRule14_Crashes(t *testing.T) {
 		}
 	}
 	runner.End(syscall.SIGTERM)
+	if outcomes["calls ok"] == 0 {
+		t.Error("no call got through, so nothing was shown")
+	}
 	t.Logf("%d rounds, %d calls received: %v", *rounds, len(s.calls()), outcomes)
 }
 
