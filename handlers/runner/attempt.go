@@ -75,6 +75,7 @@ func Attempt() error {
 	}
 	a.outbox.callsAt, a.outbox.outputAt = 0, 0
 	a.courier = newCourier(a.outbox)
+	zerolog.ErrorHandler = func(error) {} // a write fails only once the runner is gone
 	a.log = zerolog.New(zerolog.SyncWriter(a.masker.Writer(news)))
 
 	ctx, cancel := context.WithCancelCause(context.Background())
