@@ -145,8 +145,7 @@ func (r *request) shape(reply response) response {
 	if !reply.result.IsObject() || reply.result.Get("resultType") != nil {
 		return reply
 	}
-	reply.result = reply.result.With("resultType", jsonrpc.Quote("complete"))
-	if r.cacheable {
+	if reply.complete = true; r.cacheable {
 		reply.result = reply.result.With("ttlMs", reply.result.Get("ttlMs").Or("0")).With("cacheScope", jsonrpc.Quote("private"))
 	}
 	return reply

@@ -59,6 +59,18 @@ func TestRule15NothingIsChangedOnTheWay(t *testing.T) {
 	})
 }
 
+func TestAModernAgentGetsAResultTypeWhateverTheResult(t *testing.T) {
+	for result, want := range map[string]string{
+		`{}`:                       `{"resultType":"complete"}`,
+		`{ }`:                      `{"resultType":"complete"}`,
+		`{ "a": {"resultType":1}}`: `{"resultType":"complete","a": {"resultType":1}}`,
+		`{"resultType":"other"}`:   `{"resultType":"other"}`,
+	} {
+		r := start(t, &fake{wire: plain, script: script{"echo": func(t *turn) { t.reply(result) }}})
+		equal(t, "the result", r.agent(modern).call("echo").Get("result").Raw, want)
+	}
+}
+
 func TestErrorsPassAndCountAsFailures(t *testing.T) {
 	const fault = `{"code":-31999,"message":"no","data":{"n":9007199254740993}}`
 	eachPairing(t, func(t *testing.T, w wire, version string) {

@@ -181,11 +181,17 @@ func (c *call) respond(reply *upstream.Reply, err error) (response, calls.Outcom
 
 // resultForLegacy removes from a modern result what a legacy client would reject or not know.
 func resultForLegacy(result jsonrpc.Value) jsonrpc.Value {
-	result = upstream.WithoutMeta(result.Without("resultType", "ttlMs", "cacheScope"), mcp.MetaKeyServerInfo)
-	if structured := result.Get("structuredContent"); structured != nil && !structured.IsObject() {
-		result = result.With("structuredContent", jsonrpc.Object("result", structured))
-	}
-	return result
+	return result.Edit(func(key, value jsonrpc.Value) jsonrpc.Value {
+		switch name := key.Text(); {
+		case name == "resultType", name == "ttlMs", name == "cacheScope":
+			return nil
+		case name == "_meta":
+			return upstream.MetaWithout(value, mcp.MetaKeyServerInfo)
+		case name == "structuredContent" && !value.IsObject():
+			return jsonrpc.Object("result", value)
+		}
+		return value
+	})
 }
 
 // cancelCall acts on notifications/cancelled. Ids are the session's own, so it looks only there.

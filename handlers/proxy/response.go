@@ -13,6 +13,7 @@ type response struct {
 	status        int
 	result, fault jsonrpc.Value
 	reply         *upstream.Reply // what those lie in, if anything
+	complete      bool            // send adds a resultType, which spares a large result a copy
 }
 
 var accepted = response{status: http.StatusAccepted}
@@ -41,7 +42,13 @@ func (r response) send(x *http1.Exchange, id jsonrpc.Value) {
 		x.Reply(r.status)
 		return
 	}
-	head, payload := r.message(id).Head(make([]byte, 0, 64))
+	head, payload := r.message(id).Head(make([]byte, 0, 80))
+	if r.complete {
+		head, payload = append(head, `{"resultType":"complete"`...), jsonrpc.Trim(payload[1:])
+		if len(payload) > len("}") {
+			head = append(head, ',')
+		}
+	}
 	x.Reply(r.status, head, payload, closingBrace)
 	r.reply.Release()
 }

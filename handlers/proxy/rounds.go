@@ -23,7 +23,6 @@ const (
 
 // supplyInput retries a legacy agent's call for as long as a modern server asks for input.
 func (c *call) supplyInput(reply *upstream.Reply) (*upstream.Reply, error) {
-	first := c.upstream.Params.Without("inputResponses", "requestState")
 	for round := 0; reply.Result.Get("resultType").Is(inputRequired); round++ {
 		if round == maxRounds {
 			return nil, fmt.Errorf("the server still asks for input after %d rounds", maxRounds)
@@ -33,8 +32,8 @@ func (c *call) supplyInput(reply *upstream.Reply) (*upstream.Reply, error) {
 			return nil, err
 		}
 		retry := c.upstream
-		if retry.Params = first; responses != nil {
-			retry.Params = first.With("inputResponses", responses)
+		if retry.Params = retry.Params.Without("inputResponses", "requestState"); responses != nil {
+			retry.Params = retry.Params.With("inputResponses", responses)
 		} else {
 			time.Sleep(pollPause)
 		}
@@ -67,17 +66,12 @@ func (c *call) gatherInput(requests jsonrpc.Value) (responses jsonrpc.Value, err
 
 // withOwnRoots replaces, among a modern agent's answers, any that a server could read as its roots.
 func (s *server) withOwnRoots(responses jsonrpc.Value) jsonrpc.Value {
-	if !responses.IsObject() {
-		return responses
-	}
-	out := jsonrpc.Value{'{'}
-	for key, answer := range responses.Members() {
+	return responses.Edit(func(_, answer jsonrpc.Value) jsonrpc.Value {
 		if roots, lookalike := answer.Member("roots"); roots != nil || lookalike != "" {
-			answer = s.roots()
+			return s.roots()
 		}
-		out = fmt.Appendf(out, "%s:%s,", key, answer)
-	}
-	return append(bytes.TrimSuffix(out, []byte(",")), '}')
+		return answer
+	})
 }
 
 // detached is a modern agent's call to a legacy server. It runs apart from its exchange, so

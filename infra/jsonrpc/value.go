@@ -134,12 +134,23 @@ func (v Value) With(name string, value Value) Value {
 
 // Without returns a copy of an object, less the named members. Anything else is returned as it is.
 func (v Value) Without(names ...string) Value {
+	return v.Edit(func(key, value Value) Value {
+		if slices.ContainsFunc(names, key.Is) {
+			return nil
+		}
+		return value
+	})
+}
+
+// Edit returns a copy of an object with the value that change gives for each member, and without
+// those for which it gives nil. Anything else is returned as it is.
+func (v Value) Edit(change func(key, value Value) Value) Value {
 	if !v.IsObject() {
 		return v
 	}
 	out := append(make(Value, 0, len(v)), '{')
 	for key, value := range v.Members() {
-		if !slices.ContainsFunc(names, key.Is) {
+		if value = change(key, value); value != nil {
 			out = appendMember(out, key, value)
 		}
 	}

@@ -40,12 +40,18 @@ func Stamp(params, capabilities, info jsonrpc.Value, level string) jsonrpc.Value
 
 // WithoutMeta removes keys from the _meta of params, and that too if it is then empty.
 func WithoutMeta(params jsonrpc.Value, keys ...string) jsonrpc.Value {
-	meta := params.Get("_meta")
-	if meta == nil {
-		return params
-	}
+	return params.Edit(func(key, value jsonrpc.Value) jsonrpc.Value {
+		if key.Is("_meta") {
+			return MetaWithout(value, keys...)
+		}
+		return value
+	})
+}
+
+// MetaWithout removes keys from a _meta. It returns nil if nothing is left.
+func MetaWithout(meta jsonrpc.Value, keys ...string) jsonrpc.Value {
 	if meta = meta.Without(keys...); string(meta) != "{}" {
-		return params.With("_meta", meta)
+		return meta
 	}
-	return params.Without("_meta")
+	return nil
 }
