@@ -32,7 +32,7 @@ func TestEveryRevisionReachesEveryServer(t *testing.T) {
 	})
 }
 
-func TestRule15NothingIsChangedOnTheWay(t *testing.T) {
+func TestRule15_NothingIsChangedOnTheWay(t *testing.T) {
 	const (
 		big        = "9007199254740993"
 		definition = `{"name":"odd","title":"Odd","annotations":{"readOnlyHint":true,"x":1},"_meta":{"n":` + big + `},` +

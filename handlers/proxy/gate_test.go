@@ -21,7 +21,7 @@ import (
 	"github.com/toolcrib/toolcrib/handlers/proxy"
 )
 
-func TestRule13AHiddenToolIsNeitherListedNorCallable(t *testing.T) {
+func TestRule13_AHiddenToolIsNeitherListedNorCallable(t *testing.T) {
 	eachWire(t, wires, func(t *testing.T, w wire) {
 		r := start(t, &fake{wire: w}, allow("echo"))
 		for _, version := range revisions {
@@ -54,7 +54,7 @@ func TestRule13AHiddenToolIsNeitherListedNorCallable(t *testing.T) {
 	})
 }
 
-func TestRule13NoOtherSpellingOfANamePasses(t *testing.T) {
+func TestRule13_NoOtherSpellingOfANamePasses(t *testing.T) {
 	r := start(t, &fake{wire: stdio, tools: toolList("get_a", "hidden")}, allow("get_*", "echo"))
 	a := r.agent(legacy)
 	for _, name := range []string{"Echo", "echo ", "echo\x00", "HIDDEN", "get_/../hidden", "get_*", "fake__hidden", ""} {
@@ -63,7 +63,7 @@ func TestRule13NoOtherSpellingOfANamePasses(t *testing.T) {
 	equal(t, "calls that the server saw", len(r.got("tools/call")), 0)
 }
 
-func TestRule13EachPartOfABatchIsJudgedAlone(t *testing.T) {
+func TestRule13_EachPartOfABatchIsJudgedAlone(t *testing.T) {
 	r := start(t, &fake{wire: stdio}, allow("echo"))
 	a := r.agent("2025-03-26")
 	batch := "[" + a.word("1", "tools/call", callOf("echo")) + "," + a.word("2", "tools/call", callOf("hidden")) + "," + notification("initialized", `{}`) + ",7]"
@@ -92,7 +92,7 @@ var ambiguous = []string{
 	`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","x":` + strings.Repeat("[", 20_000) + strings.Repeat("]", 20_000) + `}}`,
 }
 
-func TestRule13WhatTwoParsersCouldReadDifferentlyIsRefused(t *testing.T) {
+func TestRule13_WhatTwoParsersCouldReadDifferentlyIsRefused(t *testing.T) {
 	r := start(t, &fake{wire: stdio}, allow("echo"))
 	a := r.agent(legacy)
 	for _, body := range ambiguous {
@@ -131,7 +131,7 @@ func FuzzAllowList(f *testing.F) {
 	})
 }
 
-func TestRule13UnknownMethodsAndTasksAreRefused(t *testing.T) {
+func TestRule13_UnknownMethodsAndTasksAreRefused(t *testing.T) {
 	r := start(t, &fake{wire: stdio, script: script{"initialize": func(t *turn) {
 		t.reply(`{"protocolVersion":"` + legacy + `","capabilities":{"tools":{},"tasks":{"list":{}},"experimental":{"a":{}}}}`)
 	}}})
@@ -149,7 +149,7 @@ func TestRule13UnknownMethodsAndTasksAreRefused(t *testing.T) {
 	}
 }
 
-func TestRule13AnAllowListShutsOutResourcesAndPrompts(t *testing.T) {
+func TestRule13_AnAllowListShutsOutResourcesAndPrompts(t *testing.T) {
 	eachPairing(t, func(t *testing.T, w wire, version string) {
 		r := start(t, &fake{wire: w}, allow("echo"), func(s *proxy.Server) { s.AllowPrompts = true })
 		a := r.agent(version)
@@ -164,7 +164,7 @@ func TestRule13AnAllowListShutsOutResourcesAndPrompts(t *testing.T) {
 	})
 }
 
-func TestRule13OnlyTheAttemptsTokenOpensTheProxy(t *testing.T) {
+func TestRule13_OnlyTheAttemptsTokenOpensTheProxy(t *testing.T) {
 	r := start(t, &fake{wire: plain})
 	a := r.agent(legacy)
 	for _, c := range []struct {
@@ -187,7 +187,7 @@ func TestRule13OnlyTheAttemptsTokenOpensTheProxy(t *testing.T) {
 	equal(t, "its credentials", header.Get("X-Key")+header.Get("Authorization"), secret)
 }
 
-func TestRule14ACallIsOnTheSpoolBeforeTheServerHasIt(t *testing.T) {
+func TestRule14_ACallIsOnTheSpoolBeforeTheServerHasIt(t *testing.T) {
 	var dir string
 	r := start(t, &fake{wire: stdio, script: script{"look": func(t *turn) {
 		found, _ := exec.Command("grep", "-rl", "a-marker", dir).Output()
@@ -197,7 +197,7 @@ func TestRule14ACallIsOnTheSpoolBeforeTheServerHasIt(t *testing.T) {
 	contains(t, "the files that held it", r.agent(legacy).request("tools/call", `{"name":"look","arguments":{"a":"a-marker"}}`).Raw, ".calls")
 }
 
-func TestRule14ACallThatCannotBeRecordedIsNotForwarded(t *testing.T) {
+func TestRule14_ACallThatCannotBeRecordedIsNotForwarded(t *testing.T) {
 	r := start(t, &fake{wire: stdio})
 	must(t, os.RemoveAll(r.dir))
 	contains(t, "the error", r.agent(legacy).call("echo").Get("error.message").Str, "could not be recorded")
@@ -226,7 +226,7 @@ func TestTheRecordHasTheErrorCodeAndTheTrace(t *testing.T) {
 	equal(t, "the record", fmt.Sprint(r.record()[0].Trace, r.record()[0].Code), trace+"-7")
 }
 
-func TestRule7AnEchoedCredentialIsMaskedEverywhere(t *testing.T) {
+func TestRule7_AnEchoedCredentialIsMaskedEverywhere(t *testing.T) {
 	spellings := []string{secret, quote(secret), url.QueryEscape(secret), base64.StdEncoding.EncodeToString([]byte(secret))}
 	echo := quote(strings.Join(spellings, " "))
 	const masked = `"[masked] \"[masked]\" [masked] [masked]"`
@@ -267,7 +267,7 @@ func TestRule7AnEchoedCredentialIsMaskedEverywhere(t *testing.T) {
 	})
 }
 
-func TestRule7TheCredentialFollowsNoRedirectToAnotherOrigin(t *testing.T) {
+func TestRule7_TheCredentialFollowsNoRedirectToAnotherOrigin(t *testing.T) {
 	var visits atomic.Int64
 	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { visits.Add(1) }))
 	defer elsewhere.Close()
@@ -295,7 +295,7 @@ func TestRule7TheCredentialFollowsNoRedirectToAnotherOrigin(t *testing.T) {
 	}}).agent(legacy).text("echo")
 }
 
-func TestRule10ABrokenServerGivesNoToolsAndItsCause(t *testing.T) {
+func TestRule10_ABrokenServerGivesNoToolsAndItsCause(t *testing.T) {
 	t.Parallel()
 	closed := httptest.NewServer(nil)
 	closed.Close()
@@ -326,7 +326,7 @@ func TestRule10ABrokenServerGivesNoToolsAndItsCause(t *testing.T) {
 	}
 }
 
-func TestRule3ACutServerEndsItsCallsAndDeniesTheRest(t *testing.T) {
+func TestRule3_ACutServerEndsItsCallsAndDeniesTheRest(t *testing.T) {
 	eachWire(t, []wire{stdio, streamed}, func(t *testing.T, w wire) {
 		r := start(t, &fake{wire: w, script: script{"wait": func(t *turn) { t.send(notification("x", `{}`)); <-t.ctx.Done() }}})
 		a := r.agent(legacy)

@@ -56,7 +56,7 @@ func TestAToolAddedMidRunIsFilteredAndAnnounced(t *testing.T) {
 	})
 }
 
-func TestRule13ANotificationAheadOfTheListHidesNothing(t *testing.T) {
+func TestRule13_ANotificationAheadOfTheListHidesNothing(t *testing.T) {
 	eachPairing(t, func(t *testing.T, w wire, version string) {
 		a := start(t, &fake{wire: w, script: script{"tools/list": func(t *turn) {
 			t.send(notification("message", `{"level":"info","data":"listing"}`))

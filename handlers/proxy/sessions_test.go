@@ -34,7 +34,7 @@ func TestAForgottenSessionCostsOneHandshake(t *testing.T) {
 	})
 }
 
-func TestRule15ACallThatMayHaveRunIsNotSentAgain(t *testing.T) {
+func TestRule15_ACallThatMayHaveRunIsNotSentAgain(t *testing.T) {
 	drop := func(*turn) { panic(http.ErrAbortHandler) }
 	eachWire(t, []wire{plain, streamed, stateless}, func(t *testing.T, w wire) {
 		r := start(t, &fake{wire: w, script: script{
@@ -55,7 +55,7 @@ func TestRule15ACallThatMayHaveRunIsNotSentAgain(t *testing.T) {
 	})
 }
 
-func TestRule15AClosedStreamIsTakenUpWithoutASecondCall(t *testing.T) {
+func TestRule15_AClosedStreamIsTakenUpWithoutASecondCall(t *testing.T) {
 	var reply atomic.Value
 	r := start(t, &fake{
 		wire: streamed,
@@ -253,7 +253,7 @@ func TestQuestionsAreDeclinedForAnAgentThatCannot(t *testing.T) {
 	})
 }
 
-func TestRule15ARetryResumesItsOwnCallOnce(t *testing.T) {
+func TestRule15_ARetryResumesItsOwnCallOnce(t *testing.T) {
 	r := start(t, &fake{wire: stdio, script: curious})
 	a := r.agentWith(modern, `{"elicitation":{}}`)
 	state := a.begin("tools/call", callOf("elicit")).finish().Get("result.requestState").Raw

@@ -69,7 +69,7 @@ func TestAConnectionThatTheServerHasClosedIsNotUsed(t *testing.T) {
 	}
 }
 
-func TestRule7NothingIsSentToAServerWithAnUntrustedCertificate(t *testing.T) {
+func TestRule7_NothingIsSentToAServerWithAnUntrustedCertificate(t *testing.T) {
 	server := httptest.NewTLSServer(http.NotFoundHandler())
 	defer server.Close()
 	origin, _ := url.Parse(server.URL)

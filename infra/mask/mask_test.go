@@ -70,7 +70,7 @@ var secrets = []string{
 	`{"type":"service_account","key":"Is\nMIIEvQ"}`,
 }
 
-func TestRule7EverySpellingOfACredentialIsMasked(t *testing.T) {
+func TestRule7_EverySpellingOfACredentialIsMasked(t *testing.T) {
 	const want = "¡ " + mask.Placeholder + " !\n"
 	for _, secret := range secrets {
 		m := mask.New(secret)
@@ -183,7 +183,7 @@ func tokens(n int) []string {
 	return all
 }
 
-func TestRule7EveryTokenOfALongRunStaysMasked(t *testing.T) {
+func TestRule7_EveryTokenOfALongRunStaysMasked(t *testing.T) {
 	var m mask.Masker
 	all := tokens(100)
 	for _, token := range all {

@@ -77,7 +77,7 @@ func start(t failer, w *spool.Writer, arguments string) int64 {
 	return number
 }
 
-func TestRule14EachCallIsShippedOnceWhateverBecomesOfTheShipper(t *testing.T) {
+func TestRule14_EachCallIsShippedOnceWhateverBecomesOfTheShipper(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		dir := t.TempDir()
 		w, err := spool.Create(dir)
@@ -118,7 +118,7 @@ func TestRule14EachCallIsShippedOnceWhateverBecomesOfTheShipper(t *testing.T) {
 	})
 }
 
-func TestRule14ATornEndLeavesItsCallUnknown(t *testing.T) {
+func TestRule14_ATornEndLeavesItsCallUnknown(t *testing.T) {
 	dir := t.TempDir()
 	w, err := spool.Create(dir)
 	must(t, err)
