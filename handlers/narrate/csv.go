@@ -64,7 +64,10 @@ func isFormula(text string) bool {
 // cell keeps a text from being run as a formula, or steering a terminal.
 // A spreadsheet set to a language with a decimal comma also begins a cell after each semicolon.
 func cell(text string) string {
-	parts := strings.Split(Visible(text, ""), ";")
+	if text = Visible(text, ""); text == "" || !strings.Contains(text, ";") && !isFormula(text) {
+		return text
+	}
+	parts := strings.Split(text, ";")
 	for i, part := range parts {
 		if isFormula(part) {
 			parts[i] = "'" + part

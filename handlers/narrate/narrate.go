@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/segmentio/encoding/json"
 	"github.com/tidwall/gjson"
 
 	"github.com/toolcrib/toolcrib/domain/access"
@@ -23,15 +24,13 @@ import (
 
 // Event says in one line what an event means.
 func Event(e *queries.Event) string {
+	// Calls come by the million, and the domain's decoder is the slow one of the standard library.
+	if c := new(calls.Call); strings.HasPrefix(e.Type, "call.") && json.Unmarshal(e.Data, c) == nil {
+		return call(c, e)
+	}
 	decoded, err := e.Decode()
 	if err != nil {
 		return e.Type + " " + string(e.Data)
-	}
-	switch d := decoded.(type) {
-	case calls.Started:
-		return call(&d.Call, e)
-	case calls.Ended:
-		return call(&d.Call, e)
 	}
 	if words := cmp.Or(ofRun(decoded), ofAttempt(decoded), ofRegistry(decoded), ofConnection(decoded)); words != "" {
 		return words

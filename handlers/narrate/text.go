@@ -10,6 +10,9 @@ import (
 // Visible spells out the characters that could steer a terminal, turn a line around, or carry
 // words that only a model reads. Those in keep stay as they are.
 func Visible(text, keep string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var safe strings.Builder
 	safe.Grow(len(text))
 	for _, r := range text {
