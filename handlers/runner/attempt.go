@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -19,6 +18,7 @@ import (
 	"github.com/toolcrib/toolcrib/domain/run"
 	"github.com/toolcrib/toolcrib/infra/mask"
 	"github.com/toolcrib/toolcrib/infra/proctree"
+	"github.com/toolcrib/toolcrib/infra/resident"
 	"github.com/toolcrib/toolcrib/infra/spool"
 )
 
@@ -56,8 +56,7 @@ func Attempt() error {
 	}
 	// One agent cannot keep a core busy with calls, and handing each between threads costs more than relaying it.
 	runtime.GOMAXPROCS(1)
-	// Many attempts share a machine, and most of this heap is buffers, which cost nothing to scan.
-	debug.SetGCPercent(50)
+	resident.Shed()
 	_ = os.WriteFile("/proc/self/comm", []byte("toolcrib"), 0) // ps would show "exe"
 	orders, news, siteFile, outboxFile := json.NewDecoder(inherited(ordersFD)), inherited(newsFD), inherited(siteFD), inherited(outboxFD)
 	j := new(job)
