@@ -23,6 +23,10 @@ tasks:
     desc: Run the benchmarks, or those that match the pattern after --
     cmd: go test -p 1 -count=1 -timeout 2h -run '^$' -bench {{.CLI_ARGS | default "."}} ./e2e/...
 
+  cluster:
+    desc: Fetch Kafka, start it on loopback and run the cluster's tests
+    cmd: go test -count=1 ./e2e/cluster {{.CLI_ARGS}}
+
   simulate:
     desc: Simulate a million steps from a fresh seed, or pass other flags after --
     cmd: go test -count=1 -timeout 2h -v ./e2e/simulation -seed 0 -steps 1000000 {{.CLI_ARGS}}
