@@ -31,9 +31,14 @@ func serveEcho(t testing.TB) (address string) {
 // peakMB is the most memory that a process has had resident, its share of the binary included.
 func peakMB(t testing.TB, pid int) float64 {
 	t.Helper()
+	return statusMB(t, pid, "VmHWM")
+}
+
+func statusMB(t testing.TB, pid int, field string) float64 {
+	t.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	crib.Must(t, err)
-	kB, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	kB, err := strconv.ParseFloat(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(status)[1]), 64)
 	crib.Must(t, err)
 	return kB * 1024 / 1e6
 }
@@ -53,7 +58,7 @@ func TestTenServersUnderLoadFitIn40MBAndEveryCallIsCounted(t *testing.T) {
 		made[name] = int(target.calls.Load())
 	}
 	peak := peakMB(t, a.pid)
-	if t.Logf("%.1f MB before the first call, %.1f MB at most", idle, peak); peak >= 40 || len(made) != 10 {
+	if t.Logf("%.1f MB before the first call, %.1f MB at most; %.1f MB are the binary's", idle, peak, statusMB(t, a.pid, "RssFile")); peak >= 40 || len(made) != 10 {
 		t.Errorf("%.1f MB with %d servers", peak, len(made))
 	}
 	a.end()
