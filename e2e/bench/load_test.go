@@ -61,7 +61,7 @@ func (p *plane) load(b *testing.B) {
 		_, err := p.admin.Send(context.Background(), "", run.Dispatch{Agent: "coder", Prompt: "Find out why the nightly build fails.", Pool: access.Managed})
 		return err
 	}
-	rate := func(name string, do func() error) {
+	rate := func(name string, clients int, do func() error) {
 		b.Run(name, func(b *testing.B) {
 			before := p.process.ProcessorTime()
 			together(b, clients, b.N, do)
@@ -70,7 +70,7 @@ func (p *plane) load(b *testing.B) {
 			b.ReportMetric((p.process.ProcessorTime()-before).Seconds()*1000/float64(b.N), "cpu-ms")
 		})
 	}
-	rate("whole-runs", func() error {
+	rate("whole-runs", clients, func() error {
 		if err := dispatch(); err != nil {
 			return err
 		}
@@ -86,7 +86,9 @@ func (p *plane) load(b *testing.B) {
 		together(b, clients, liveAttempts, dispatch)
 		p.keepAlive(b, runner)
 	})
-	rate("dispatches", dispatch)
+	for _, clients := range []int{clients, 8 * clients} {
+		rate(fmt.Sprint("dispatches-from-", clients), clients, dispatch)
+	}
 }
 
 // begin takes a run as far as its agent's start.
