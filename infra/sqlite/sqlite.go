@@ -53,12 +53,14 @@ func Open(path string, durability Durability, pragmas ...string) (*DB, error) {
 	if durability == Scratch {
 		journal = []string{"journal_mode(OFF)", "cache_size(-16384)"}
 	}
-	writer, err := pool(path, 1, slices.Concat(pragmas, journal, []string{"synchronous(" + string(durability) + ")"}))
+	// A reader, too, may hold the write lock for a moment. SQLite waits for that lock only when a
+	// transaction takes it first: one that has already read fails at once.
+	writer, err := pool(path, 1, "immediate", slices.Concat(pragmas, journal, []string{"synchronous(" + string(durability) + ")"}))
 	if err != nil {
 		return nil, err
 	}
 	d := &DB{writer: writer, turn: make(chan struct{}, 1)}
-	if d.Readers, err = pool(path, readers, []string{"query_only(1)"}); err != nil {
+	if d.Readers, err = pool(path, readers, "deferred", []string{"query_only(1)"}); err != nil {
 		return nil, errors.Join(err, writer.Close())
 	}
 	return d, nil
@@ -77,8 +79,8 @@ func create(path string) error {
 	return f.Close()
 }
 
-func pool(path string, size int, pragmas []string) (*sql.DB, error) {
-	name := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{"_pragma": append(pragmas, "busy_timeout(10000)")}.Encode()}
+func pool(path string, size int, locking string, pragmas []string) (*sql.DB, error) {
+	name := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{"_txlock": {locking}, "_pragma": append(pragmas, "busy_timeout(10000)")}.Encode()}
 	connector, err := sqlite.NewConnector(name.String())
 	if err != nil {
 		return nil, err
