@@ -21,8 +21,10 @@ export async function show({ inPlace = false } = {}) {
   const { signal } = (current = new AbortController());
   if (!localStorage.signIn) return showSignIn();
   const focused = document.activeElement?.id;
-  app.ariaBusy = "true";
+  // Dimming has the old page drawn again, which would only delay a new one that is about to come.
+  const dim = setTimeout(() => signal.aborted || (app.ariaBusy = "true"), 250);
   const page = await load({ signal });
+  clearTimeout(dim);
   if (!page) return;
   app.replaceChildren(page);
   app.ariaBusy = null;
