@@ -120,6 +120,10 @@ func (b *Broker) sees() int {
 func (b *Broker) settings(i int, controllers []string) string {
 	_, controller, _ := strings.Cut(controllers[i], "@")
 	listeners := fmt.Sprintf("PLAINTEXT://%s,CONTROLLER://%s", b.Address, controller)
+	session := 4 * time.Second
+	if len(controllers) == 1 { // nobody could take over, and a busy machine must not have it fenced
+		session = 10 * time.Minute
+	}
 	settings := fmt.Sprintf(`process.roles=broker,controller
 node.id=%d
 controller.quorum.voters=%s
@@ -135,8 +139,8 @@ log.cleaner.backoff.ms=500
 num.network.threads=2
 num.io.threads=2
 broker.heartbeat.interval.ms=500
-broker.session.timeout.ms=4000
-`, i+1, strings.Join(controllers, ","), listeners, len(controllers))
+broker.session.timeout.ms=%d
+`, i+1, strings.Join(controllers, ","), listeners, len(controllers), session.Milliseconds())
 	if b.options.Settings != nil {
 		settings += b.options.Settings(listeners)
 	}

@@ -230,7 +230,7 @@ func (r *rig) publishOneByOne(b *testing.B) {
 }
 
 func (r *rig) publishBurst(b *testing.B) {
-	const burst = 2000
+	const burst = 500
 	publish := r.publisher(b)
 	r.measure(b, "command", func() int64 {
 		crib.Must(b, publish(burst))
