@@ -45,8 +45,6 @@ type Options struct {
 	Settings func(listeners string) string
 	// Format holds more arguments for kafka-storage.
 	Format []string
-	// Warm lets the JVM optimize, which pays only after a while.
-	Warm bool
 }
 
 // Start starts a cluster, which is killed when the test ends.
@@ -180,12 +178,10 @@ func (b *Broker) Path(parts ...string) string {
 	return filepath.Join(append([]string{b.dir}, parts...)...)
 }
 
-// Java prepares a program that has Kafka's jars, in the broker's folder.
+// Java prepares a program that has Kafka's jars, in the broker's folder. It gets only the quick
+// compiler: the other would keep two cores busy for minutes.
 func (b *Broker) Java(main string, args ...string) *exec.Cmd {
 	flags := []string{"-Xms256m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-XX:TieredStopAtLevel=1", "-Xshare:auto"}
-	if b.options.Warm && main == "kafka.Kafka" {
-		flags = []string{"-Xms1g", "-Xmx1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:-UsePerfData"}
-	}
 	flags = append(flags, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-Djava.io.tmpdir="+b.dir, "-cp", filepath.Join(b.jars, "*"), main)
 	cmd := exec.Command("java", append(flags, args...)...)
 	cmd.Dir, cmd.Env, cmd.SysProcAttr = b.dir, []string{"HOME=" + b.dir}, endsWithParent()

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/toolcrib/toolcrib/domain/event"
 	"github.com/toolcrib/toolcrib/domain/run"
 	"github.com/toolcrib/toolcrib/e2e/broker"
@@ -36,6 +38,7 @@ func BenchmarkNode(b *testing.B) {
 			r := newRig(b, brokers)
 			r.ship(b, 16, 10) // until the brokers' code is compiled
 			r.dispatch(b, 8)
+			r.dispatch(b, 1)
 			for _, senders := range []int{1, 8} {
 				b.Run(fmt.Sprint("commands/senders=", senders), func(b *testing.B) { r.dispatch(b, senders) })
 			}
@@ -63,7 +66,7 @@ type rig struct {
 func newRig(b *testing.B, brokers int) *rig {
 	r, s := &rig{}, newSite(b, "")
 	if brokers > 0 {
-		r.kafka = broker.Options{Warm: true}.Start(b, brokers)
+		r.kafka = broker.Start(b, brokers)
 		r.log = r.kafka.URL()
 		s = newSite(b, r.log)
 	}
@@ -242,7 +245,7 @@ func (r *rig) publishBurst(b *testing.B) {
 // seconds, which is shipped alone: the worst case. Meanwhile runs are dispatched.
 func BenchmarkFleet(b *testing.B) {
 	for _, agents := range []int{1000, 10_000} {
-		b.Run(fmt.Sprint("agents=", agents), func(b *testing.B) { newRig(b, 1).fleet(b, agents) })
+		b.Run(fmt.Sprint("agents=", agents), func(b *testing.B) { newRig(b, 3).fleet(b, agents) })
 	}
 }
 
@@ -255,20 +258,19 @@ func (r *rig) fleet(b *testing.B, agents int) {
 	defer stop()
 	var calls atomic.Int64
 	attempts := make([]string, agents)
+	var starting errgroup.Group
+	starting.SetLimit(64)
 	for i := range attempts {
-		a, err := r.api.Exec(ctx, rand.Text(), run.Exec{})
-		crib.Must(b, err)
-		attempts[i] = a.Attempt.ID
-		own := r.site.client(adminToken, r.url) // a connection for each, as each attempt is a process
-		living.Go(func() {
-			for ctx.Err() == nil {
-				if _, err := own.Heartbeat(ctx, a.Attempt.ID, run.Orders{}); err != nil && ctx.Err() == nil {
-					b.Error(err)
-					stop()
-				}
+		starting.Go(func() error {
+			a, err := r.api.Exec(ctx, rand.Text(), run.Exec{})
+			if err == nil {
+				attempts[i] = a.Attempt.ID
+				living.Go(func() { r.holdLease(ctx, b, a.Attempt.ID) })
 			}
+			return err
 		})
 	}
+	crib.Must(b, starting.Wait())
 	for i, attempt := range attempts {
 		living.Go(func() {
 			next := time.Now().Add(callEvery * time.Duration(i) / time.Duration(agents))
@@ -281,10 +283,10 @@ func (r *rig) fleet(b *testing.B, agents int) {
 			}
 		})
 	}
-	time.Sleep(callEvery)
+	time.Sleep(callEvery / 2)
 	var commands timings
 	began, spent, before := time.Now(), r.process.ProcessorTime(), calls.Load()
-	for pauseUntil(ctx, time.Now().Add(20*time.Millisecond)) && time.Since(began) < 2*callEvery {
+	for pauseUntil(ctx, time.Now().Add(20*time.Millisecond)) && time.Since(began) < callEvery {
 		commands.time(b, func() error {
 			_, err := r.api.Send(ctx, "", aDispatch)
 			return err
@@ -295,6 +297,18 @@ func (r *rig) fleet(b *testing.B, agents int) {
 	b.ReportMetric((r.process.ProcessorTime()-spent).Seconds()/time.Since(began).Seconds(), "node-cores")
 	b.ReportMetric(r.process.PeakMegabytes(), "node-MB")
 	commands.report(b, "command-")
+}
+
+// holdLease has a connection of its own, as each attempt is a process.
+func (r *rig) holdLease(ctx context.Context, b *testing.B, attempt string) {
+	own := r.site.client(adminToken, r.url)
+	var err error
+	for err == nil {
+		_, err = own.Heartbeat(ctx, attempt, run.Orders{})
+	}
+	if ctx.Err() == nil {
+		b.Error(err)
+	}
 }
 
 func pauseUntil(ctx context.Context, at time.Time) bool { return remote.Pause(ctx, time.Until(at)) }
