@@ -285,10 +285,11 @@ func (r *rig) fleet(b *testing.B, agents int) {
 	}
 	time.Sleep(callEvery / 2)
 	var commands timings
+	dispatcher := r.site.client(adminToken, r.url)
 	began, spent, before := time.Now(), r.process.ProcessorTime(), calls.Load()
 	for pauseUntil(ctx, time.Now().Add(20*time.Millisecond)) && time.Since(began) < callEvery {
 		commands.time(b, func() error {
-			_, err := r.api.Send(ctx, "", aDispatch)
+			_, err := dispatcher.Send(ctx, "", aDispatch)
 			return err
 		})
 	}
