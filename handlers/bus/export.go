@@ -73,7 +73,7 @@ func (s service) exportPage(ctx context.Context, tenant string, after int64) (in
 	for _, c := range commits {
 		for r := range c.Records() {
 			id := tenant + "/" + strconv.FormatInt(r.Position, 10)
-			payload, err := json.Append(nil, &CloudEvent{
+			payload, err := json.Append(make([]byte, 0, 384+len(r.Data)), &CloudEvent{
 				SpecVersion: "1.0", ID: id, Source: "toolcrib", Type: r.Type, Subject: r.Stream, Time: r.Time, DataContentType: "application/json",
 				Tenant: tenant, Actor: r.Actor, Command: r.Command, DataVersion: r.Version, Data: r.Data,
 			}, json.TrustRawMessage)

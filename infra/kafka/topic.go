@@ -33,7 +33,10 @@ var errClosed = errors.New("the connection has been closed")
 // Topic is the connections for one topic.
 type Topic struct {
 	// Name has the prefix.
-	Name    string
+	Name string
+	// Compress has large writes compressed. It is set before the first.
+	Compress bool
+
 	address *Address
 	client  kafkago.Client
 

@@ -32,6 +32,8 @@ const (
 	// MinMessageBytes is the least max.message.bytes that takes every batch. Kafka's default is above it.
 	MinMessageBytes = 1_000_000
 	batchBytes      = MinMessageBytes - 1000
+	// compressBytes is the size of write from which compressing saves the brokers more than it costs.
+	compressBytes = 16 << 10
 )
 
 func (r *Record) size() int {
@@ -88,9 +90,11 @@ func (t *Topic) produce(ctx context.Context, partition int, waiting []batch) (en
 		}
 		ends = append(ends, int64(len(records)))
 	}
-	reply, err := t.client.Produce(ctx, &kafkago.ProduceRequest{
-		Topic: t.Name, Partition: partition, RequiredAcks: kafkago.RequireAll, Records: kafkago.NewRecordReader(records...),
-	})
+	request := &kafkago.ProduceRequest{Topic: t.Name, Partition: partition, RequiredAcks: kafkago.RequireAll, Records: kafkago.NewRecordReader(records...)}
+	if t.Compress && size >= compressBytes {
+		request.Compression = kafkago.Snappy
+	}
+	reply, err := t.client.Produce(ctx, request)
 	if err != nil {
 		return ends, err
 	}

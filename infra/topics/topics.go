@@ -94,6 +94,7 @@ func (p *PubSub) topic(ctx context.Context, name string) (topic, error) {
 	}
 	if p.topics[name] == nil {
 		p.topics[name] = &topic{Topic: p.Address.Topic(name)}
+		p.topics[name].Compress = true
 	}
 	t := *p.topics[name]
 	p.mu.Unlock()
@@ -138,7 +139,8 @@ func (p *PubSub) Publish(name string, messages ...*message.Message) error {
 }
 
 func recordOf(m *message.Message) kafka.Record {
-	r := kafka.Record{Value: m.Payload, Headers: []kafka.Header{{Key: uuidHeader, Value: []byte(m.UUID)}}}
+	r := kafka.Record{Value: m.Payload, Headers: make([]kafka.Header, 1, 1+len(m.Metadata))}
+	r.Headers[0] = kafka.Header{Key: uuidHeader, Value: []byte(m.UUID)}
 	for name, value := range m.Metadata {
 		switch name {
 		case Key:

@@ -47,6 +47,7 @@ type Log struct {
 // Open joins the log, or founds it. It waits for the locker's index to catch up, and leaves the store to Sync.
 func Open(ctx context.Context, address *kafka.Address, node eventlog.Node) (*Log, error) {
 	l := &Log{address: address, node: node, topic: address.Topic("log"), opened: time.Now()}
+	l.topic.Compress = true
 	var running context.Context
 	running, l.stop = context.WithCancel(context.Background())
 	if err := l.join(ctx); err != nil {
