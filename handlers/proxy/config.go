@@ -31,6 +31,8 @@ type Config struct {
 	// News is told what happens after Start: a first listing, a warning, a server that was cut.
 	// It is called from many goroutines and must not block. It may be nil.
 	News func(run.Report)
+	// Load is told ten times a second the most calls that one server has had in flight since. It may be nil.
+	Load func(inFlight int)
 	Log  zerolog.Logger
 }
 

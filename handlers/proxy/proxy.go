@@ -61,8 +61,13 @@ func Start(ctx context.Context, config Config) (*Proxy, error) {
 	}
 	starting.Wait()
 	p.http = http1.Serve(listener, p.route, func(now time.Time) {
+		most := 0
 		for _, s := range p.servers {
 			s.expire(now)
+			most = max(most, s.takePeak())
+		}
+		if config.Load != nil {
+			config.Load(most)
 		}
 	})
 	return p, nil

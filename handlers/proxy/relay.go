@@ -75,6 +75,7 @@ func (c *call) begin() {
 		c.progress = jsonrpc.Quote(rand.Text())
 	}
 	s.calls = append(s.calls, c)
+	s.peak = max(s.peak, len(s.calls))
 	s.mu.Unlock()
 
 	c.upstream = upstream.Request{Method: r.Method, Params: r.Params, Name: r.name, Owner: c}

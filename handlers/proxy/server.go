@@ -36,6 +36,7 @@ type server struct {
 
 	mu        sync.Mutex
 	calls     []*call // in flight, the oldest first
+	peak      int     // the most of those since takePeak
 	sessions  map[string]*session
 	listeners []*listener
 	questions []*question
@@ -156,6 +157,13 @@ func (s *server) cut(reason string) {
 	s.broadcast(&jsonrpc.Message{Method: toolsChanged}, nil)
 	s.config.News(run.Report{Servers: []run.ServerReport{{Name: s.Name, Reason: reason}}})
 	s.client.Close()
+}
+
+func (s *server) takePeak() (peak int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	peak, s.peak = s.peak, 0
+	return peak
 }
 
 // expire ends the calls that have run out of time. One ticker does this, to spare each call a timer.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -54,8 +53,7 @@ func Attempt() error {
 	if syscall.Fstat(ordersFD, &pipe) != nil || pipe.Mode&syscall.S_IFMT != syscall.S_IFIFO {
 		return errors.New("only a runner starts this command: use 'toolcrib exec'")
 	}
-	// One agent cannot keep a core busy with calls, and handing each between threads costs more than relaying it.
-	runtime.GOMAXPROCS(1)
+	fitThreads(0)
 	resident.Shed()
 	_ = os.WriteFile("/proc/self/comm", []byte("toolcrib"), 0) // ps would show "exe"
 	orders, news, siteFile, outboxFile := json.NewDecoder(inherited(ordersFD)), inherited(newsFD), inherited(siteFD), inherited(outboxFD)
