@@ -201,8 +201,8 @@ func (l *load) checkRuns(events []queries.Event) {
 			}
 			redeemed[e.Attempt] = true
 		case run.Dispatched:
-			if !e.Spec.Exec {
-				dispatched[e.Spec.ID] = true
+			if !e.Exec {
+				dispatched[e.ID] = true
 			}
 		}
 	}

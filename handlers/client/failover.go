@@ -56,7 +56,7 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte) (io
 func (c *Client) do(ctx context.Context, method, address, path string, body []byte, others bool) (*http.Response, error) {
 	if _, bounded := ctx.Deadline(); others && !bounded {
 		var giveUp context.CancelCauseFunc
-		ctx, giveUp = context.WithCancelCause(ctx) //nolint:govet // the reply's body outlives this call
+		ctx, giveUp = context.WithCancelCause(ctx) // the reply's body outlives this call
 		waiting, answered := context.WithCancel(ctx)
 		defer answered()
 		go c.watch(waiting, address, giveUp)
