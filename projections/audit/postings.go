@@ -35,31 +35,47 @@ type postings struct {
 type posting struct {
 	last int64
 	ends []byte
+	// wider is, for a server's tool, the rows of that server and of that tool alone. It saves each call two look-ups.
+	wider []*posting
 }
 
-// add files a commit under a facet, unless that has only empty values.
-func (p *postings) add(c *event.Commit, kind byte, values ...[]byte) {
+func (row *posting) file(c *event.Commit) {
+	if end := c.Last(); row.last != end {
+		row.ends, row.last = binary.AppendUvarint(row.ends, uint64(end-row.last)), end
+	}
+}
+
+// row returns a facet's row. One that has only empty values is never saved.
+func (p *postings) row(c *event.Commit, kind byte, values ...[]byte) *posting {
 	key := append(append(p.key[:0], c.Tenant...), ' ', kind)
 	for _, value := range values {
 		key = append(append(key, ' '), value...)
 	}
 	if p.key = key; len(key) == len(c.Tenant)+2+len(values) {
-		return
+		return &posting{}
 	}
 	row := p.rows[string(key)]
 	if row == nil {
 		row = &posting{}
 		p.rows[string(key)] = row
 	}
-	if end := c.Last(); row.last != end {
-		row.ends, row.last = binary.AppendUvarint(row.ends, uint64(end-row.last)), end
-	}
+	return row
+}
+
+// add files a commit under a facet.
+func (p *postings) add(c *event.Commit, kind byte, values ...[]byte) {
+	p.row(c, kind, values...).file(c)
 }
 
 func (p *postings) addCall(c *event.Commit, call glance, outcome []byte) {
-	p.add(c, bySubject, call.server, outcome, nil)
-	p.add(c, bySubject, nil, outcome, call.tool)
-	p.add(c, bySubject, call.server, outcome, call.tool)
+	row := p.row(c, bySubject, call.server, outcome, call.tool)
+	if row.wider == nil {
+		row.wider = []*posting{p.row(c, bySubject, call.server, outcome, nil), p.row(c, bySubject, nil, outcome, call.tool)}
+	}
+	row.file(c)
+	for _, wider := range row.wider {
+		wider.file(c)
+	}
 }
 
 func (p *postings) save(tx *sql.Tx) error {
