@@ -127,6 +127,26 @@ func TestARefusedBackupOrRestoreChangesNothing(t *testing.T) {
 	}
 }
 
+// As when a nightly job runs on the wrong home, or once more after the data was lost.
+func TestABackupIsReplacedOnlyByOneThatContinuesIt(t *testing.T) {
+	t.Parallel()
+	p, other := newPlane(t), newPlane(t)
+	p.Pipe(secret, "secret", "set", "key")
+	file := p.backUp()
+	good := value(os.ReadFile(file))(t)
+	other.wantFailure("backup fresh", "has no events")
+	other.wantFailure("backup "+file, "has no events")
+	other.Pipe(secret, "secret", "set", "key")
+	other.Pipe(secret, "secret", "set", "more")
+	other.wantFailure("backup "+file, "events that this control plane lacks")
+	if !bytes.Equal(value(os.ReadFile(file))(t), good) {
+		t.Error("the good backup was replaced")
+	}
+	p.Pipe(secret, "secret", "set", "more")
+	p.backUp()
+	p.Run("backup", p.file("torn", string(good[:len(good)/2])))
+}
+
 func TestRotatingTheMasterKeyKeepsAnswersCheckpointsAndOldBackups(t *testing.T) {
 	p := usedPlane(t)
 	answers, checkpoint, file := p.answers(), p.checkpoint(), p.backUp()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolcrib/toolcrib/domain/event"
 	"github.com/toolcrib/toolcrib/infra/backup"
 	"github.com/toolcrib/toolcrib/infra/home"
 )
@@ -22,7 +23,8 @@ func newBackupCommand(a *app) *cobra.Command {
 The master key is not in the backup, and 'toolcrib restore' needs it: keep a copy somewhere else.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := args[0]
-			if err := a.checkBackupTarget(path); err != nil {
+			last, err := a.backupTarget(path)
+			if err != nil {
 				return err
 			}
 			ctx, stop := untilSignal(cmd.Context())
@@ -38,7 +40,7 @@ The master key is not in the backup, and 'toolcrib restore' needs it: keep a cop
 			defer reply.Close()
 			var contents backup.Contents
 			save := func(w io.Writer) (err error) {
-				contents, err = backup.Copy(w, reply)
+				contents, err = backup.Copy(w, reply, last)
 				return err
 			}
 			if path == "-" {
@@ -55,34 +57,34 @@ The master key is not in the backup, and 'toolcrib restore' needs it: keep a cop
 	}
 }
 
-// checkBackupTarget lets a backup replace an earlier one, and nothing else.
-func (a *app) checkBackupTarget(path string) error {
+// backupTarget lets a backup replace an earlier one, and nothing else. It returns that one's last commit.
+func (a *app) backupTarget(path string) (last *event.Commit, err error) {
 	if path == "-" {
 		if isTerminal(a.stdout) {
-			return usagef("a backup is not text: redirect stdout, or name a file")
+			return nil, usagef("a backup is not text: redirect stdout, or name a file")
 		}
-		return nil
+		return nil, nil
 	}
 	info, err := os.Lstat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil
+		return nil, nil
 	case err != nil:
-		return err
+		return nil, err
 	case !info.Mode().IsRegular():
-		return fmt.Errorf("%s is not a plain file: name one, or - for stdout", path)
+		return nil, fmt.Errorf("%s is not a plain file: name one, or - for stdout", path)
 	case info.Size() == 0:
-		return nil
+		return nil, nil
 	}
 	f, err := os.Open(path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer f.Close()
-	if errors.Is(backup.ReadHeading(f), backup.ErrNotBackup) {
-		return fmt.Errorf("%s exists and is not a backup: name another file", path)
+	if last, err = backup.LastCommit(f); err != nil {
+		return nil, fmt.Errorf("%s exists, so name another file: %w", path, err)
 	}
-	return nil
+	return last, nil
 }
 
 func describeBackup(c backup.Contents) string {

@@ -7,19 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/zstd"
-)
 
-// ErrNotBackup means that a stream does not begin as a backup does.
-var ErrNotBackup = errors.New("it is not a backup made by 'toolcrib backup'")
+	"github.com/toolcrib/toolcrib/domain/event"
+)
 
 // Contents is how much a backup holds.
 type Contents struct{ Events, Values int64 }
 
-// ReadHeading reads the start of a backup.
-func ReadHeading(r io.Reader) error {
+func readHeading(r io.Reader) error {
 	start, err := io.ReadAll(io.LimitReader(r, int64(len(heading))))
 	switch {
 	case err != nil || string(start) == heading:
@@ -27,14 +26,18 @@ func ReadHeading(r io.Reader) error {
 	case len(start) == len(heading) && strings.HasPrefix(string(start), magic):
 		return errors.New("it was written by a newer toolcrib: upgrade this one")
 	}
-	return ErrNotBackup
+	return errors.New("it is not a backup made by 'toolcrib backup'")
 }
 
 // Read passes a backup's parts to take. Only when it returns nil were they whole and undamaged.
-func Read(r io.Reader, take func(*Part) error) (contents Contents, err error) {
-	if err := ReadHeading(r); err != nil {
-		return contents, err
+func Read(r io.Reader, take func(*Part) error) (Contents, error) {
+	if err := readHeading(r); err != nil {
+		return Contents{}, err
 	}
+	return readParts(r, take)
+}
+
+func readParts(r io.Reader, take func(*Part) error) (contents Contents, err error) {
 	unpacked, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
 	if err != nil {
 		return contents, err
@@ -69,9 +72,45 @@ func damaged(err error) error {
 	return fmt.Errorf("the backup is damaged or cut short (%w)", err)
 }
 
-// Copy passes a backup on, and checks it on the way.
-func Copy(w io.Writer, r io.Reader) (Contents, error) {
-	out := bufio.NewWriterSize(w, 256<<10)
-	contents, err := Read(io.TeeReader(r, out), func(*Part) error { return nil })
-	return contents, cmp.Or(out.Flush(), err) // a failed write would read as damage
+// LastCommit returns the last commit that can be read from a backup, or nil. It fails only on the heading.
+func LastCommit(r io.Reader) (last *event.Commit, err error) {
+	if err := readHeading(r); err != nil {
+		return nil, err
+	}
+	_, _ = readParts(r, func(part *Part) error { // what is damaged may be replaced
+		if len(part.Items) > 0 {
+			return io.EOF // the commits come first
+		}
+		if n := len(part.Commits); n > 0 {
+			last = part.Commits[n-1]
+		}
+		return nil
+	})
+	return last, nil
+}
+
+var (
+	errEmpty     = errors.New("the control plane has no events: check TOOLCRIB_HOME and TOOLCRIB_URL")
+	errUnrelated = errors.New("the file holds events that this control plane lacks: check TOOLCRIB_HOME and TOOLCRIB_URL, or name another file")
+)
+
+// Copy passes a backup on, and checks it on the way. If it is to replace another, it must hold that
+// one's last commit: a job that runs on the wrong home, or after a loss, must not cost the good backup.
+func Copy(w io.Writer, r io.Reader, last *event.Commit) (Contents, error) {
+	out, continues := bufio.NewWriterSize(w, 256<<10), last == nil
+	contents, err := Read(io.TeeReader(r, out), func(part *Part) error {
+		continues = continues || slices.ContainsFunc(part.Commits, func(c *event.Commit) bool {
+			return c.Tenant == last.Tenant && c.Position == last.Position && c.ID == last.ID && c.Time.Equal(last.Time)
+		})
+		return nil
+	})
+	switch err := cmp.Or(out.Flush(), err); { // a failed write would read as damage
+	case err != nil:
+		return contents, err
+	case contents.Events == 0:
+		return contents, errEmpty
+	case !continues:
+		return contents, errUnrelated
+	}
+	return contents, nil
 }
