@@ -103,9 +103,14 @@ func TestADamagedLogOrLockerIsRefusedAndLeftAsItIs(t *testing.T) {
 	p.wantCredentials()
 }
 
-func TestADamagedLogMakesNoBackup(t *testing.T) {
+func TestADamagedLogOrCredentialMakesNoBackup(t *testing.T) {
 	p := usedPlane(t)
 	file := p.backUp()
+	p.execute(home.LockerFile, `UPDATE items SET scrambled = zeroblob(length(scrambled)) WHERE key = '`+p.secretKey()+`'`)
+	p.wantFailure("backup "+file, "no backup was made", "is damaged")
+	p.Pipe(secret, "secret", "set", "key")
+	crib.Eventually(t, "the damaged value is erased", func() bool { return p.Try("", "backup", file).Status == 0 })
+
 	good := value(os.ReadFile(file))(t)
 	p.execute(home.LogFile, `UPDATE commits SET actor = 'nobody' WHERE seq = 2`)
 	p.wantFailure("backup "+file, "no backup was made", "the log is damaged")

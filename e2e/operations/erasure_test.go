@@ -49,17 +49,18 @@ func (p *plane) inFiles(traces [][]byte) bool {
 	return false
 }
 
-func (p *plane) storedSecret() [][]byte {
+// secretKey returns the locker key of the secret that was set last.
+func (p *plane) secretKey() string {
 	sets := p.Events("audit", "log", "--type", "secret.set")
-	return p.stored(gjson.GetBytes(sets[len(sets)-1].Data, "key").Str)
+	return gjson.GetBytes(sets[len(sets)-1].Data, "key").Str
 }
 
 func TestAReplacedOrRemovedSecretGoesFromTheFilesWhileServing(t *testing.T) {
 	p := usedPlane(t)
-	first := p.storedSecret()
+	first := p.stored(p.secretKey())
 	p.Pipe("another", "secret", "set", "key")
 	crib.Eventually(t, "the replaced value is gone", func() bool { return !p.inFiles(first) })
-	second := p.storedSecret()
+	second := p.stored(p.secretKey())
 	p.Run("secret", "remove", "key", "--force")
 	crib.Eventually(t, "the removed value is gone", func() bool { return !p.inFiles(second) })
 }

@@ -74,6 +74,10 @@ func (s *source) write(ctx context.Context) error {
 		return err
 	}
 	for _, items := range credentials {
+		// Content is not checked: it cannot be stored again, so damage would stop every backup until it expired.
+		if err := s.locker.Check(items); err != nil {
+			return err
+		}
 		if err := s.out.Encode(Part{Items: items}); err != nil {
 			return err
 		}

@@ -45,3 +45,13 @@ func (l *Locker) page(ctx context.Context, after, before string) (items []Item, 
 	}
 	return items, last, ctx.Err()
 }
+
+// Check fails if one of the items does not open.
+func (l *Locker) Check(items []Item) error {
+	for _, item := range items {
+		if _, _, err := l.open(item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
