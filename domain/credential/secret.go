@@ -56,6 +56,14 @@ func (s *Secret) Evolve(e event.Event, _ time.Time) {
 	}
 }
 
+// Keys lists the locker values that the secret needs.
+func (s *Secret) Keys() []string {
+	if s.Key == "" {
+		return nil
+	}
+	return []string{s.Key}
+}
+
 // SetSecret stores a secret, or replaces its value.
 type SetSecret struct {
 	Name  string `json:"name"`

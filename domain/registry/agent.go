@@ -110,6 +110,9 @@ func (s *Seat) Evolve(e event.Event, _ time.Time) {
 	}
 }
 
+// Keys lists the locker values that its agent needs.
+func (s *Seat) Keys() []string { return cmp.Or(s.Agent, &Agent{}).Keys() }
+
 // AddAgent adds an agent.
 type AddAgent struct{ Agent }
 

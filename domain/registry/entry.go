@@ -67,6 +67,14 @@ func (e *Entry) Evolve(ev event.Event, at time.Time) {
 	}
 }
 
+// Keys lists the locker values that its registrations need.
+func (e *Entry) Keys() (keys []string) {
+	for i := range e.Registrations {
+		keys = append(keys, e.Registrations[i].Keys()...)
+	}
+	return keys
+}
+
 // Selector picks one registration of a name. Without a role it means the tenant's, or the only one.
 type Selector struct {
 	Name string `json:"name"`

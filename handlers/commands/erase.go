@@ -2,6 +2,8 @@ package commands
 
 import (
 	"context"
+	"errors"
+	"sync"
 	"time"
 
 	"github.com/toolcrib/toolcrib/domain/credential"
@@ -75,10 +77,24 @@ func (h *Handlers) Sweep(ctx context.Context) error {
 			keep[key] = true
 		}
 	}
-	if err := h.Locker.Sweep(ctx, event.Credential, now.Add(-orphanAge), keep); err != nil {
-		return err
-	}
-	return h.Locker.Sweep(ctx, event.Content, now.Add(-h.Retention), keep)
+	return errors.Join(h.sweepCredentials(ctx, now.Add(-orphanAge), keep),
+		h.Locker.Sweep(ctx, event.Content, now.Add(-h.Retention), func(key string) (bool, error) { return keep[key], nil }))
+}
+
+// sweepCredentials gives the log the last word on each that is not to be kept. A read model may be
+// damaged without failing, and rebuilding it would bring back no value.
+func (h *Handlers) sweepCredentials(ctx context.Context, before time.Time, keep map[string]bool) error {
+	onLog := sync.OnceValues(h.namedOnLog)
+	return h.Locker.Sweep(ctx, event.Credential, before, func(key string) (bool, error) {
+		if keep[key] {
+			return true, nil
+		}
+		named, err := onLog()
+		if named[key] {
+			h.Log.Mend()
+		}
+		return named[key], err
+	})
 }
 
 func (h *Handlers) neededKeys(tenant string, since time.Time) (keys []string, err error) {

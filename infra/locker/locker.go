@@ -169,7 +169,7 @@ func (l *Locker) Erase(ctx context.Context, keys ...string) error {
 const sweepPage = 1000
 
 // Sweep deletes the values of a class that were stored before a time, but for those to keep.
-func (l *Locker) Sweep(ctx context.Context, class event.Class, before time.Time, keep map[string]bool) error {
+func (l *Locker) Sweep(ctx context.Context, class event.Class, before time.Time, keep func(key string) (bool, error)) error {
 	for after := string(class); ctx.Err() == nil; {
 		keys, err := l.shelf.Keys(ctx, after, keyPrefix(class, before), sweepPage)
 		if err != nil || len(keys) == 0 {
@@ -178,7 +178,10 @@ func (l *Locker) Sweep(ctx context.Context, class event.Class, before time.Time,
 		after = keys[len(keys)-1]
 		var doomed []string
 		for _, key := range keys {
-			if whole, _, _ := strings.Cut(key, "."); !keep[whole] {
+			whole, _, _ := strings.Cut(key, ".")
+			if kept, err := keep(whole); err != nil {
+				return err
+			} else if !kept {
 				doomed = append(doomed, key)
 			}
 		}

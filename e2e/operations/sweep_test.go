@@ -1,0 +1,56 @@
+package operations
+
+import (
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/toolcrib/toolcrib/domain/access"
+	"github.com/toolcrib/toolcrib/domain/connection"
+	"github.com/toolcrib/toolcrib/domain/credential"
+	"github.com/toolcrib/toolcrib/domain/event"
+	"github.com/toolcrib/toolcrib/domain/registry"
+	"github.com/toolcrib/toolcrib/e2e/crib"
+	"github.com/toolcrib/toolcrib/handlers/node"
+	"github.com/toolcrib/toolcrib/infra/home"
+	"github.com/toolcrib/toolcrib/infra/locker"
+	"github.com/toolcrib/toolcrib/projections/active"
+)
+
+// The node is in this process, since the test moves its clock and looks into its locker.
+func TestReadModelsThatLackRowsCostNoCredential(t *testing.T) {
+	t.Parallel()
+	var ahead atomic.Int64
+	ctx, p := t.Context(), newPlane(t)
+	n := value(node.Open(ctx, node.Config{Home: p.Home, Now: func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }}))(t)
+	defer n.Close()
+	typed := credential.Value{Text: literal}
+	for _, command := range []event.Command{
+		access.AddTenant{Name: "acme"},
+		registry.RegisterServer{Server: registry.Server{Name: "tracker", Transport: registry.Stdio, Command: []string{"true"}, Env: []credential.Named{{Name: "KEY", Value: typed}}}},
+		registry.AddAgent{Agent: registry.Agent{Name: "scripted", Command: []string{"true"}, Env: []credential.Named{{Name: "KEY", Value: typed}}}},
+		connection.Add{Settings: connection.Settings{Name: "account", TokenURL: "https://login.example.com/token", ClientID: "crib", ClientSecret: typed}},
+	} {
+		value(n.Submit(ctx, access.Operator, "", command))(t)
+	}
+	value(n.Submit(ctx, access.Caller{Tenant: "acme", Name: "boss", Level: access.Admin}, "", credential.SetSecret{Name: "key", Value: secret}))(t)
+	orphan := value(n.Locker.Put(ctx, "acme", event.Credential, n.Now(), []byte(secret)))(t)
+	crib.Must(t, n.Log.Sync(ctx))
+
+	p.execute(home.ViewsFile, `DELETE FROM tenants WHERE name = 'acme'; DELETE FROM servers; DELETE FROM agents; DELETE FROM connections`)
+	ahead.Store(int64(2 * time.Hour))
+	crib.Must(t, n.Sweep(ctx))
+	kept := 0
+	for items, err := range n.Locker.Sealed(ctx, event.Credential) {
+		crib.Must(t, err)
+		kept += len(items)
+	}
+	if _, err := n.Locker.Get(ctx, "acme", orphan); kept != 4 || !errors.Is(err, locker.ErrMissing) {
+		t.Errorf("%d of the 4 credentials are left, and reading the orphan gives %v", kept, err)
+	}
+	crib.Eventually(t, "the read models are rebuilt", func() bool {
+		servers, _ := active.Servers(n.Log.Views, access.DefaultTenant)
+		return len(servers) == 1
+	})
+}
