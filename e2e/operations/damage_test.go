@@ -2,6 +2,7 @@ package operations
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"strings"
 	"syscall"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/domain/event"
 	"github.com/toolcrib/toolcrib/e2e/crib"
+	"github.com/toolcrib/toolcrib/handlers/node"
 	"github.com/toolcrib/toolcrib/infra/eventlog"
 	"github.com/toolcrib/toolcrib/infra/eventlog/logtest"
 	"github.com/toolcrib/toolcrib/infra/home"
@@ -141,4 +143,20 @@ func TestWhatANewerVersionWroteIsRefusedWithoutLoss(t *testing.T) {
 		undo()
 	}
 	p.wantAnswers(answers)
+}
+
+// teleported makes this process a later version, which knows an event that the binary does not.
+type teleported struct{}
+
+func (teleported) Type() string { return "server.teleported" }
+
+func init() { event.Register[teleported]() }
+
+func TestReadModelsThatANewerVersionFedAreNotResumed(t *testing.T) {
+	t.Parallel()
+	p := newPlane(t)
+	newer := value(node.Open(t.Context(), node.Config{Home: p.Home}))(t)
+	commit := &event.Commit{Tenant: "default", Stream: "server/future", ID: "id", Actor: "admin", Time: newer.Now(), Version: 1}
+	crib.Must(t, errors.Join(commit.Add(teleported{}), newer.Log.Append(t.Context(), commit), newer.Log.Sync(t.Context()), newer.Close()))
+	p.wantFailure("mcp list", "written by a newer toolcrib", "upgrade")
 }

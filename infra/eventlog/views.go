@@ -95,8 +95,10 @@ func createViews(path string, durability sqlite.Durability, projections []Projec
 	return v, nil
 }
 
+// schema covers the known events too. Else an older version could resume past an event that it cannot read.
 func (v *views) schema() []byte {
 	digest := sha256.New()
+	fmt.Fprintln(digest, event.Version, event.Types())
 	for _, p := range v.projections {
 		_, _ = io.WriteString(digest, p.Schema()) // a hash never fails
 	}
