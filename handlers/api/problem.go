@@ -84,3 +84,9 @@ func (s *server) writeProblem(w http.ResponseWriter, err error) {
 	w.WriteHeader(p.Status)
 	_ = json.NewEncoder(w).Encode(p) // the caller has gone
 }
+
+// Decline answers that nothing of a request was done, so that its sender may take it to another node.
+func Decline(w http.ResponseWriter, unavailable error) {
+	w.Header().Set("Retry-After", "1")
+	new(server).writeProblem(w, unavailable)
+}

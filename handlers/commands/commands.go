@@ -19,6 +19,7 @@ import (
 	"github.com/toolcrib/toolcrib/infra/egress"
 	"github.com/toolcrib/toolcrib/infra/eventlog"
 	"github.com/toolcrib/toolcrib/infra/locker"
+	"github.com/toolcrib/toolcrib/infra/topics"
 )
 
 // The defaults of Config.
@@ -51,6 +52,14 @@ type Config struct {
 type PubSub interface {
 	message.Publisher
 	message.Subscriber
+}
+
+// Topics are those that other systems can reach. The nodes of a cluster share what they subscribe to.
+type Topics interface {
+	PubSub
+	message.SubscribeInitializer
+	// Lead does a job on one node at a time, until ctx ends.
+	Lead(ctx context.Context, job string, work topics.Work)
 }
 
 // Handlers takes commands and runners' requests.

@@ -36,6 +36,9 @@ func (h Home) SaveAdminToken(token string) error {
 
 func (h Home) adminTokenPath() string { return h.Path("keys", "admin.token") }
 
+// Given returns the value of a variable, or of the file that the variable with _FILE names, or "".
+func Given(variable string) (string, error) { return given(variable, "") }
+
 // given reads a value from a variable, from the file that the variable with _FILE names, or from the home.
 func given(variable, path string) (string, error) {
 	if value := os.Getenv(variable); value != "" {

@@ -66,7 +66,7 @@ func (h Home) FormerMasterKeys() (keys [][]byte, err error) {
 		}
 		keys = append(keys, key)
 	}
-	text, err := given(OldMasterKeyVariable, "")
+	text, err := Given(OldMasterKeyVariable)
 	if text == "" {
 		return keys, err
 	}

@@ -1,5 +1,5 @@
 // Package connections holds each connection as it stands. A connection's stream grows with every
-// refresh, so commands start from this state and its version, and never read the stream itself.
+// refresh, so logins and refreshes start from this state and its version, and never read the stream.
 package connections
 
 import (

@@ -201,3 +201,10 @@ func Needs(q rows.Querier, tenant string, since time.Time) ([]Need, error) {
 			WHERE state IN ('failed', 'cancelled') AND NOT probe AND tenant = ?1 AND dispatched >= ?2 AND summary ->> 'exec' IS NULL`,
 		tenant, since.Unix())
 }
+
+// InFlight counts a tenant's runs in one pool that are queued, or those that are running.
+func InFlight(q rows.Querier, tenant string, pool access.Pool, state run.State) (n int64, err error) {
+	err = q.QueryRow(`SELECT count(*) FROM runs INDEXED BY runs_by_state WHERE tenant = ? AND state = ? AND NOT probe AND pool = ?`,
+		tenant, state, pool).Scan(&n)
+	return n, err
+}
