@@ -11,7 +11,9 @@ import (
 	"github.com/toolcrib/toolcrib/domain/credential"
 	"github.com/toolcrib/toolcrib/domain/event"
 	"github.com/toolcrib/toolcrib/domain/registry"
+	"github.com/toolcrib/toolcrib/domain/run"
 	"github.com/toolcrib/toolcrib/e2e/crib"
+	"github.com/toolcrib/toolcrib/handlers/commands"
 	"github.com/toolcrib/toolcrib/handlers/node"
 	"github.com/toolcrib/toolcrib/infra/home"
 	"github.com/toolcrib/toolcrib/infra/locker"
@@ -53,4 +55,19 @@ func TestReadModelsThatLackRowsCostNoCredential(t *testing.T) {
 		servers, _ := active.Servers(n.Log.Views, access.DefaultTenant)
 		return len(servers) == 1
 	})
+}
+
+func TestAControlPlaneThatStartsByItselfKeepsALongerRetention(t *testing.T) {
+	t.Parallel()
+	ctx, p := t.Context(), newPlane(t)
+	n := value(node.Open(ctx, node.Config{Home: p.Home, Now: func() time.Time { return time.Now().Add(-2 * commands.DefaultRetention) }}))(t)
+	value(n.Submit(ctx, access.Operator, "", registry.AddAgent{Agent: registry.Agent{Name: "scripted", Command: []string{"true"}}}))(t)
+	crib.Must(t, n.Log.Sync(ctx))
+	id := value(n.Submit(ctx, access.Operator, "", run.Dispatch{Agent: "scripted", Pool: access.Managed, Prompt: "old"}))(t).Run
+	value(n.Submit(ctx, access.Operator, "", run.Cancel{Run: id}))(t)
+	crib.Must(t, n.Close())
+
+	p.Serve("--retention", "8760h")
+	p.Run("stop")
+	p.Run("run", "retry", id) // refused once the prompt has expired
 }

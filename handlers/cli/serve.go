@@ -78,6 +78,8 @@ a master key and an admin token there, unless TOOLCRIB_MASTER_KEY and TOOLCRIB_A
 		}
 		if background {
 			s.borrowed = proctree.Inherited()
+			// Any command starts this one while the operator's is stopped, and it must not erase what that one keeps.
+			s.node.Retention = max(s.node.Retention, a.home.LastAddress().Retention)
 		}
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()
@@ -156,7 +158,7 @@ func (s *serving) work(ctx context.Context, n *node.Node, lock *home.Lock, site 
 	for _, fd := range s.borrowed {
 		_ = syscall.Close(fd) // nothing of ours was written there
 	}
-	if err := lock.Announce(site.local); err != nil {
+	if err := lock.Announce(site.local, n.Retention); err != nil {
 		return err
 	}
 	n.Logger.Info().Str("url", site.url).Str("home", string(n.Home)).Str("version", n.Version).Msg("serving")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"time"
 
 	"github.com/gofrs/flock"
 )
@@ -14,6 +15,8 @@ import (
 type Address struct {
 	URL string `json:"url"`
 	PID int    `json:"pid"`
+	// Retention is how long it keeps run content.
+	Retention time.Duration `json:"retention,omitempty"`
 }
 
 // Lock is the right to serve a home. The kernel takes it back when the process dies.
@@ -40,8 +43,8 @@ func (h Home) Lock() (*Lock, error) {
 
 // Announce tells local clients where to find this process. They look at a second lock, so
 // that their looking never stands in the way of a control plane that is starting.
-func (l *Lock) Announce(url string) error {
-	data, err := json.Marshal(Address{URL: url, PID: os.Getpid()})
+func (l *Lock) Announce(url string, retention time.Duration) error {
+	data, err := json.Marshal(Address{URL: url, PID: os.Getpid(), Retention: retention})
 	if err != nil {
 		return err
 	}
