@@ -173,7 +173,7 @@ func TestAGivenMasterKeyIsRotatedAtStart(t *testing.T) {
 	p.wantFailure("rotate-key", home.OldMasterKeyVariable)
 	p.Crib = p.With(home.MasterKeyVariable + "=" + keyOf(2))
 	p.wantFailure("mcp list", "the master key is wrong")
-	p.With(home.OldMasterKeyVariable+"_FILE="+p.file("old.key", "\ufeff"+keyOf(1)+"\r\n")).Run("mcp", "list")
+	p.With(home.OldMasterKeyVariable+"_FILE="+filepath.Base(p.file("old.key", "\ufeff"+keyOf(1)+"\r\n"))).Run("mcp", "list")
 	p.Run("stop")
 	p.Run("audit", "verify", "--checkpoint", checkpoint)
 	p.wantCredentials()

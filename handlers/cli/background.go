@@ -56,6 +56,14 @@ func (a *app) spawnServe(ctx context.Context) error {
 	serve := exec.Command(self, "serve", "--background")
 	serve.Dir, serve.Stdout, serve.Stderr = "/", log, log
 	serve.Env = append(os.Environ(), "TOOLCRIB_HOME="+string(a.home))
+	for _, variable := range []string{home.MasterKeyVariable, home.OldMasterKeyVariable, home.AdminTokenVariable} {
+		if file := os.Getenv(variable + "_FILE"); file != "" { // it works in another folder
+			if file, err = absolute(file); err != nil {
+				return err
+			}
+			serve.Env = append(serve.Env, variable+"_FILE="+file)
+		}
+	}
 	serve.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := serve.Start(); err != nil {
 		return err
