@@ -23,7 +23,7 @@ Each flag can also stand in config.toml in toolcrib's home, under its own name.`
   TOOLCRIB_URL=https://crib.example.com TOOLCRIB_TOKEN=... toolcrib runner --slots 4`,
 		Args: takes(),
 	}
-	flags := addClaimFlags(cmd, 30*time.Minute)
+	flags := addRunnerFlags(cmd, 30*time.Minute)
 	flags.addManagedFlags()
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		settings, err := flags.settings(a.home)

@@ -46,7 +46,7 @@ func newServeCommand(a *app) *cobra.Command {
 a master key and an admin token there, unless TOOLCRIB_MASTER_KEY and TOOLCRIB_ADMIN_TOKEN give them.`,
 		Args: takes(),
 	}
-	flags, runnerFlags := cmd.Flags(), addRunnerFlags(cmd)
+	flags, runnerFlags := cmd.Flags(), addRunnerFlags(cmd, 5*time.Second)
 	s.listen.add(flags)
 	addLogFlags(flags, &s.node.Backend)
 	flags.StringVar(&s.node.PublicURL, "public-url", "", "the `URL` at which browsers reach the panel, if a proxy stands in front")

@@ -35,10 +35,8 @@ func addSandboxFlags(cmd *cobra.Command) *runnerFlags {
 	return f
 }
 
-// addRunnerFlags is for a command that claims runs. Those under way when it is told to stop get a few seconds.
-func addRunnerFlags(cmd *cobra.Command) *runnerFlags { return addClaimFlags(cmd, 5*time.Second) }
-
-func addClaimFlags(cmd *cobra.Command, drain time.Duration) *runnerFlags {
+// addRunnerFlags is for a command that claims runs. Drain is the default of that flag.
+func addRunnerFlags(cmd *cobra.Command, drain time.Duration) *runnerFlags {
 	f, flags := addSandboxFlags(cmd), cmd.Flags()
 	flags.IntVar(&f.given.Slots, "slots", runner.DefaultSlots, "carry out `N` attempts at once")
 	flags.DurationVar((*time.Duration)(&f.given.Drain), "drain", drain, "how long attempts may go on once the runner is told to stop")
@@ -76,15 +74,9 @@ func (f *runnerFlags) settings(h home.Home) (runner.Settings, error) {
 	s.Addresses = append(s.Addresses, f.given.Addresses...)
 
 	flags := f.cmd.Flags()
-	if flags.Changed("unconfined") {
-		s.Unconfined = f.given.Unconfined
-	}
-	if flags.Changed("slots") {
-		s.Slots = f.given.Slots
-	}
-	if flags.Changed("drain") {
-		s.Drain = f.given.Drain
-	}
+	assign(flags, "unconfined", &s.Unconfined, f.given.Unconfined)
+	assign(flags, "slots", &s.Slots, f.given.Slots)
+	assign(flags, "drain", &s.Drain, f.given.Drain)
 	if flags.Lookup("slots") != nil && (s.Slots < 1 || s.Drain < 0) {
 		return s, usagef("slots must be at least 1, and drain not negative")
 	}
