@@ -15,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
@@ -53,6 +54,9 @@ type fake struct {
 	script script
 	// intercept sees each HTTP request first, and reports whether it has dealt with it.
 	intercept func(http.ResponseWriter, *http.Request) bool
+
+	// startup is how long a process takes before it reads its input.
+	startup time.Duration
 
 	launches, sessions, connections atomic.Int64
 
@@ -289,6 +293,7 @@ func (f *fake) launch(cmd *exec.Cmd) (err error) {
 	go func() {
 		defer stdin.Close()
 		defer p.exit()
+		time.Sleep(f.startup)
 		for in := bufio.NewReader(stdin); ; {
 			line, err := in.ReadString('\n')
 			if err != nil || ctx.Err() != nil {

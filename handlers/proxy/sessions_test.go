@@ -96,6 +96,13 @@ func TestAServerThatWantsInitializeFirstWorks(t *testing.T) {
 	}
 }
 
+func TestAServerThatIsSlowToStartIsStartedOnce(t *testing.T) {
+	t.Parallel()
+	r := start(t, &fake{wire: stdio, startup: 1500 * time.Millisecond})
+	r.agent(legacy).text("echo")
+	equal(t, "launches", r.launches.Load(), 1)
+}
+
 func TestAServerThatAnswersNotificationsWorks(t *testing.T) {
 	start(t, &fake{wire: stdio, script: script{"tools/list": func(t *turn) {
 		t.send(`{"jsonrpc":"2.0","id":null,"error":{"code":-32601,"message":"unknown method notifications/initialized"}}`)

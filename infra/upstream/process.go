@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -40,6 +41,7 @@ type process struct {
 	stdin, stdout, stderr pipe
 
 	wake    chan struct{}
+	fed     atomic.Bool // something has been written to stdin
 	mu      sync.Mutex
 	queue   []byte
 	queued  int64 // all bytes ever put in the queue
@@ -128,6 +130,9 @@ func (p *process) write() (written int64) {
 			continue
 		}
 		n, err := stdin.Write(writing)
+		if written == 0 {
+			p.fed.Store(true)
+		}
 		if written += int64(n); err != nil {
 			return written
 		}
@@ -135,7 +140,11 @@ func (p *process) write() (written int64) {
 	}
 }
 
+// hasReadAll reports whether the process has had input, and has read all of it.
 func (p *process) hasReadAll() bool {
+	if !p.fed.Load() {
+		return false
+	}
 	raw, err := p.stdin.r.SyscallConn()
 	ready := 0
 	if err == nil {
