@@ -50,6 +50,7 @@ type Exchange struct {
 	lastWrite time.Time // or the first tick that saw the exchange
 	onHangup  func()
 	watching  bool
+	watched   bool // once is all that a connection can be, as what comes next on it stays unread
 }
 
 func readExchange(conn *serverConn) (*Exchange, error) {
@@ -260,8 +261,8 @@ func (x *Exchange) tick(now time.Time) {
 		x.lastWrite = now
 		return
 	}
-	if x.onHangup != nil && !x.watching && !x.over {
-		x.watching = true
+	if x.onHangup != nil && !x.watched && !x.over {
+		x.watching, x.watched = true, true
 		go x.watch() // finish waits for it
 	}
 	switch silence := now.Sub(x.lastWrite); {
@@ -280,7 +281,6 @@ func (x *Exchange) watch() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.watching = false
-	x.onHangup = nil
 	x.changed.Broadcast()
 }
 

@@ -2,6 +2,8 @@ package http1_test
 
 import (
 	"bufio"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -74,6 +76,32 @@ func TestRequestsAreFramedAsHTTPSays(t *testing.T) {
 		if got := converse(t, raw); got != want {
 			t.Errorf("%.100q: got %q, want %q", raw, got, want)
 		}
+	}
+}
+
+func TestCloseEndsAStreamWhoseClientHasWrittenMore(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	told := make(chan bool, 1)
+	server := http1.Serve(listener, func(x *http1.Exchange) {
+		ctx, hungUp := context.WithTimeout(t.Context(), 20*time.Second)
+		defer hungUp()
+		x.AllowStream()
+		x.OnHangup(hungUp)
+		<-ctx.Done()
+		told <- errors.Is(ctx.Err(), context.Canceled)
+	}, func(time.Time) {})
+	conn, err := net.Dial("tcp", listener.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	_, _ = io.WriteString(conn, next+"\r\n")
+	_, _ = conn.Read(make([]byte, 1)) // by the first keep-alive, the server has looked at the connection
+	if server.Close(); !<-told {
+		t.Fatal("the handler was never told")
 	}
 }
 
