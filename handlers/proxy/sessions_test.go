@@ -103,6 +103,36 @@ func TestAServerThatIsSlowToStartIsStartedOnce(t *testing.T) {
 	equal(t, "launches", r.launches.Load(), 1)
 }
 
+func TestAServerThatRefusesANewerHandshakeGetsAnOlderOne(t *testing.T) {
+	const unknown = `{"code":-32603,"message":"unrecognized"}`
+	eachWire(t, []wire{stdio, plain, streamed, oldSSE}, func(t *testing.T, w wire) {
+		for _, c := range []struct{ chokesOn, offered, capabilities string }{
+			{`"form"`, "2025-06-18", `{"elicitation":{},"sampling":{}}`},
+			{`"elicitation"`, "2025-03-26", `{"sampling":{}}`},
+			{`"2025-`, "2024-11-05", `{"sampling":{}}`},
+		} {
+			r := start(t, &fake{wire: w, script: script{"crash": func(t *turn) { t.exit() }, "initialize": func(t *turn) {
+				if !strings.Contains(t.Raw, c.chokesOn) {
+					t.reply(`{"protocolVersion":"2024-11-05",` + hello + `}`)
+					return
+				}
+				if w == plain {
+					t.response.WriteHeader(http.StatusBadRequest)
+				}
+				t.fail(unknown)
+			}}})
+			a := r.agent(legacy)
+			if w == stdio {
+				a.call("crash") // the next process is greeted as this one was
+			}
+			a.text("echo")
+			greetings := r.got("initialize")
+			last := greetings[len(greetings)-1]
+			equal(t, "the handshake", last.Get("params.[protocolVersion,capabilities]").Raw, `["`+c.offered+`",`+c.capabilities+`]`)
+		}
+	})
+}
+
 func TestAServerThatAnswersNotificationsWorks(t *testing.T) {
 	start(t, &fake{wire: stdio, script: script{"tools/list": func(t *turn) {
 		t.send(`{"jsonrpc":"2.0","id":null,"error":{"code":-32601,"message":"unknown method notifications/initialized"}}`)

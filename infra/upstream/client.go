@@ -52,6 +52,8 @@ type Info struct {
 	Protocol string
 	// Hello is the result of initialize or of server/discover.
 	Hello jsonrpc.Value
+
+	offered string // the version that it was greeted in
 }
 
 // Modern reports whether the server is spoken to in the stateless generation.
@@ -231,7 +233,7 @@ func (c *Client) session(ctx context.Context) (*session, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, c.config.StartTimeout, fmt.Errorf("no answer within %s", c.config.StartTimeout))
 	defer cancel()
-	renewed, _, err := c.greet(ctx, nil, c.info.Protocol)
+	renewed, _, err := c.greet(ctx, nil, c.info.offered)
 	if err != nil {
 		if renewed != nil {
 			renewed.end(err)

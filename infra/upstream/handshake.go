@@ -194,28 +194,20 @@ func (s *session) discover(ctx context.Context) (Info, error) {
 	}
 	for version := range hello.Get("supportedVersions").Elements() {
 		if version.Is(Modern) {
-			return Info{Protocol: Modern, Hello: hello}, nil
+			return Info{Protocol: Modern, Hello: hello, offered: Modern}, nil
 		}
 	}
 	return Info{}, errNotModern
 }
 
 func (s *session) initialize(ctx context.Context, version string) (Info, error) {
-	s.speak("")
-	params := jsonrpc.Object("protocolVersion", jsonrpc.Quote(version)).
-		With("capabilities", s.client.config.Capabilities.Or("{}")).With("clientInfo", jsonrpc.Value(clientInfo))
-	hello, err := resultOf(s.call(ctx, &Request{Method: "initialize", Params: params}))
-	if refusal, ok := errors.AsType[RPCError](err); ok {
-		// A server should offer another version, but some refuse and list theirs.
-		for offered := range refusal.Value.Get("data", "supported").Elements() {
-			if offered.Text() < version && slices.Contains(Revisions, offered.Text()) {
-				return s.initialize(ctx, offered.Text())
-			}
+	hello, err := s.offer(ctx, version)
+	for refusal := err; refusal != nil; hello, refusal = s.offer(ctx, version) {
+		if version = olderOffer(version, refusal); version == "" {
+			return Info{}, err
 		}
 	}
-	if err != nil {
-		return Info{}, err
-	}
+	offered := version
 	version = hello.Get("protocolVersion").Text()
 	if _, err := time.Parse(time.DateOnly, version); err != nil || version > Modern {
 		return Info{}, fmt.Errorf("the server speaks the protocol version %q, which toolcrib does not", version)
@@ -225,7 +217,38 @@ func (s *session) initialize(ctx context.Context, version string) (Info, error) 
 	if err := s.link.send(ctx, &outgoing{Message: jsonrpc.Message{Method: "notifications/initialized"}}); err != nil && !isRefusal(err) {
 		return Info{}, err
 	}
-	return Info{Protocol: version, Hello: hello}, nil
+	return Info{Protocol: version, Hello: hello, offered: offered}, nil
+}
+
+// offer sends initialize, with only the capabilities that its version has.
+func (s *session) offer(ctx context.Context, version string) (hello jsonrpc.Value, err error) {
+	s.speak("")
+	capabilities := s.client.config.Capabilities.Or("{}")
+	switch {
+	case version < "2025-06-18":
+		capabilities = capabilities.Without("elicitation")
+	case version < LatestLegacy && capabilities.Get("elicitation") != nil:
+		capabilities = capabilities.With("elicitation", jsonrpc.Value("{}"))
+	}
+	params := jsonrpc.Object("protocolVersion", jsonrpc.Quote(version)).With("capabilities", capabilities).With("clientInfo", jsonrpc.Value(clientInfo))
+	return resultOf(s.call(ctx, &Request{Method: "initialize", Params: params}))
+}
+
+// olderOffer returns the version to try after a failed one, or "". A server should answer with a version
+// of its own, but some refuse one that they do not know, and older Java ones refuse a capability's new fields.
+func olderOffer(version string, err error) string {
+	refusal, isRPC := errors.AsType[RPCError](err)
+	status, isStatus := errors.AsType[*statusError](err)
+	mayHelp := isRPC && refusal.Value.Code() != jsonrpc.MethodNotFound ||
+		isStatus && (status.code == http.StatusBadRequest || status.code == http.StatusInternalServerError)
+	supported := refusal.Value.Get("data", "supported")
+	for _, older := range Revisions {
+		listed := slices.ContainsFunc(slices.Collect(supported.Elements()), func(v jsonrpc.Value) bool { return v.Is(older) })
+		if older < version && (listed || mayHelp && supported == nil) {
+			return older
+		}
+	}
+	return ""
 }
 
 // speak sets the version that goes into the headers, on a transport that has them.

@@ -31,7 +31,14 @@ func (l *streamable) terms() agreement { return *cmp.Or(l.agreed.Load(), &noAgre
 
 var noAgreement agreement
 
-func (l *streamable) speak(version string) { l.agreed.Store(&agreement{version, l.terms().sessionID}) }
+// speak sets the version. With none, a handshake begins, and any session that a failed one opened is left.
+func (l *streamable) speak(version string) {
+	if version == "" {
+		l.agreed.Store(nil)
+		return
+	}
+	l.agreed.Store(&agreement{version, l.terms().sessionID})
+}
 
 // appendLines appends the headers for a request in this session.
 func (l *streamable) appendLines(lines []byte) []byte {
