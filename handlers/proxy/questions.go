@@ -28,6 +28,7 @@ type question struct {
 
 	call    *call // that it rides on, if any
 	certain bool  // it is known to be about that call, and so ends with it
+	shown   bool  // a modern agent has it, and can get the call's result only by a retry that names it
 	stream  *http1.Exchange
 }
 
@@ -160,7 +161,14 @@ func (s *server) takeAnswer(r *request) {
 
 // withdrawQuestion acts on the server's notifications/cancelled.
 func (s *server) withdrawQuestion(serverID jsonrpc.Value) {
-	if q := s.removeQuestion(func(q *question) bool { return q.serverID.Same(serverID) }); q != nil && q.stream != nil {
+	q := s.removeQuestion(func(q *question) bool {
+		withdrawn := q.serverID.Same(serverID)
+		if withdrawn && q.shown {
+			q.serverID, q.answer = nil, func(_, _ jsonrpc.Value) {}
+		}
+		return withdrawn && !q.shown
+	})
+	if q != nil && q.stream != nil {
 		q.stream.Event((&jsonrpc.Message{Method: "notifications/cancelled", Params: jsonrpc.Object("requestId", q.ID)}).Append(nil))
 	}
 }

@@ -143,7 +143,7 @@ func (c *call) run() response {
 	s.mu.Lock()
 	at := slices.Index(s.calls, c)
 	s.calls = slices.Delete(s.calls, at, at+1)
-	s.dropQuestions(func(q *question) bool { return q.call == c && q.certain })
+	s.dropQuestions(func(q *question) bool { return q.call == c && q.certain && !q.shown })
 	s.mu.Unlock()
 	c.cancel(nil)
 

@@ -108,6 +108,9 @@ func (c *call) attend() response {
 	for s := c.server; ; {
 		s.mu.Lock()
 		q := s.questionOn(c)
+		if q != nil {
+			q.shown = true
+		}
 		s.mu.Unlock()
 		if q != nil {
 			c.stream.Store(nil)

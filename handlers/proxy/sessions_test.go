@@ -304,6 +304,28 @@ func TestRule15_ARetryResumesItsOwnCallOnce(t *testing.T) {
 	equal(t, "calls that ran", len(r.got("tools/call")), 1)
 }
 
+func TestARetryGetsTheResultOfACallThatDidNotWaitForItsAnswer(t *testing.T) {
+	eachWire(t, []wire{stdio, streamed}, func(t *testing.T, w wire) {
+		for _, withdraws := range []bool{true, false} {
+			impatient := make(chan struct{})
+			r := start(t, &fake{wire: w, script: script{"hasty": func(t *turn) {
+				t.send(`{"jsonrpc":"2.0","id":0,"method":"elicitation/create","params":{"message":"Sure?"}}`)
+				if <-impatient; withdraws {
+					t.send(notification("cancelled", `{"requestId":0}`))
+				}
+				t.say("done anyway")
+			}}, answers: []chan gjson.Result{make(chan gjson.Result, 1)}})
+			a := r.agentWith(modern, `{"elicitation":{}}`)
+			state := a.begin("tools/call", callOf("hasty")).finish().Get("result.requestState").Raw
+			close(impatient)
+			r.wantRecord("hasty ok")
+			response := a.request("tools/call", `{"name":"hasty","requestState":`+state+`,"inputResponses":{"input":{"action":"accept"}}}`)
+			contains(t, "the response", response.Raw, "done anyway")
+			r.wantRecord("hasty ok")
+		}
+	})
+}
+
 func TestResourceUpdatesReachTheirSubscriberAlsoAfterARestart(t *testing.T) {
 	eachPairing(t, func(t *testing.T, w wire, version string) {
 		r := start(t, &fake{wire: w, script: script{"crash": func(t *turn) { t.exit() }}})
