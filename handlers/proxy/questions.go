@@ -154,8 +154,12 @@ func (s *server) dropQuestions(matches func(*question) bool) {
 
 // takeAnswer passes on a legacy agent's response.
 func (s *server) takeAnswer(r *request) {
-	if q := s.removeQuestion(func(q *question) bool { return q.ID.Same(r.ID) }); q != nil {
-		q.answer(r.Result.Clone(), r.Error.Clone())
+	switch q := s.removeQuestion(func(q *question) bool { return q.ID.Same(r.ID) }); {
+	case q == nil:
+	case r.Error.IsSet():
+		q.answer(nil, r.Error.Clone())
+	default:
+		q.answer(r.Result.Or("{}").Clone(), nil)
 	}
 }
 

@@ -51,8 +51,11 @@ func (se *session) clientInfo() jsonrpc.Value {
 
 func (s *server) openSession(params jsonrpc.Value) *session {
 	se := &session{id: rand.Text(), used: time.Now()}
-	if len(params) <= maxHelloBytes {
-		se.capabilities, se.info = params.Get("capabilities").Clone(), params.Get("clientInfo").Clone()
+	if capabilities := params.Get("capabilities"); len(capabilities) <= maxHelloBytes {
+		se.capabilities = capabilities.Clone()
+	}
+	if info := params.Get("clientInfo"); len(info) <= maxHelloBytes {
+		se.info = info.Clone()
 	}
 	s.mu.Lock()
 	var oldest *session

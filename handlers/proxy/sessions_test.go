@@ -275,6 +275,22 @@ func TestQuestionsAreRelayedToAnAgentThatCanAnswer(t *testing.T) {
 	})
 }
 
+func TestAnAnswerWithANullErrorIsAnAnswer(t *testing.T) {
+	eachWire(t, []wire{stdio, stdioModern}, func(t *testing.T, w wire) {
+		a := start(t, &fake{wire: w, script: curious}).agentWith(legacy, `{"elicitation":{}}`)
+		a.answer = func(gjson.Result) string { return `{"action":"accept"},"error":null` }
+		equal(t, "what the server got", a.text("elicit"), `{"action":"accept"}`)
+	})
+}
+
+func TestAnAgentWithALargeIconKeepsItsCapabilities(t *testing.T) {
+	a := start(t, &fake{wire: stdio, script: curious}).agent(legacy)
+	x := a.begin("initialize", `{"capabilities":{"elicitation":{}},"clientInfo":{"icons":[{"src":"data:,`+strings.Repeat("x", 50<<10)+`"}]}}`)
+	x.finish()
+	a.session, a.answer = x.Header.Get("Mcp-Session-Id"), func(gjson.Result) string { return `{"action":"accept"}` }
+	equal(t, "what the server got", a.text("elicit"), `{"action":"accept"}`)
+}
+
 func TestQuestionsAreDeclinedForAnAgentThatCannot(t *testing.T) {
 	eachPairing(t, func(t *testing.T, w wire, version string) {
 		r := start(t, &fake{wire: w, script: curious})
