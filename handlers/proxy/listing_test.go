@@ -56,6 +56,23 @@ func TestAToolAddedMidRunIsFilteredAndAnnounced(t *testing.T) {
 	})
 }
 
+func TestAChangeAnnouncedBehindAResultIsHeard(t *testing.T) {
+	eachPairing(t, func(t *testing.T, w wire, version string) {
+		a := start(t, &fake{wire: w, script: script{"grow": func(t *turn) {
+			result, change := t.message(textResult("done")), notification("tools/list_changed", `{}`)
+			if w.transport == "stdio" {
+				t.send(result + "\n" + change)
+			} else {
+				t.send(result + "\n\ndata: " + change)
+			}
+		}}}).agent(version)
+		news := a.listen()
+		defer news.hangUp()
+		a.text("grow")
+		equal(t, "the news", news.next().Get("method").Str, "notifications/tools/list_changed")
+	})
+}
+
 func TestRule13_ANotificationAheadOfTheListHidesNothing(t *testing.T) {
 	eachPairing(t, func(t *testing.T, w wire, version string) {
 		a := start(t, &fake{wire: w, script: script{"tools/list": func(t *turn) {

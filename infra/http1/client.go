@@ -188,16 +188,18 @@ func (r *Response) Close() {
 	}
 }
 
-// Release is Close for a stream that is about to end. If the end has not come yet, it returns a
-// function that waits a moment for it, to be run on the side. Otherwise it returns nil.
-func (r *Response) Release() (drain func()) {
+// Release is Close for a stream that is about to end, after readRest has had what is left of it. If the end
+// has not come yet, it returns a function that waits a moment for it, to be run on the side. Otherwise it returns nil.
+func (r *Response) Release(readRest func()) (drain func()) {
 	if r.body.left == 0 || !r.detach() {
+		readRest()
 		r.Close()
 		return nil
 	}
 	r.detach = func() bool { return r.conn.SetReadDeadline(time.Time{}) == nil }
 	return func() {
 		_ = r.conn.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
+		readRest()
 		_, _ = io.Copy(io.Discard, &r.body)
 		r.Close()
 	}

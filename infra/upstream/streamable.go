@@ -75,7 +75,7 @@ func (l *streamable) send(ctx context.Context, out *outgoing) error {
 	}
 	switch {
 	case out.request == nil, response.StatusCode == http.StatusAccepted:
-		l.release(response) // if there is a response, it comes on the standing stream
+		l.release(response, func() {}) // if there is a response, it comes on the standing stream
 		return nil
 	case isEventStream(response):
 		err = l.readStream(ctx, response, out)
@@ -93,8 +93,8 @@ func isSettled(err error) bool {
 	return err == nil || errors.Is(err, errTooLarge) || errors.Is(err, errOldTransport)
 }
 
-func (l *streamable) release(response *http1.Response) {
-	if drain := response.Release(); drain != nil && !l.session.client.spawn(drain) {
+func (l *streamable) release(response *http1.Response, readRest func()) {
+	if drain := response.Release(readRest); drain != nil && !l.session.client.spawn(drain) {
 		response.Close()
 	}
 }
@@ -179,16 +179,21 @@ func (l *streamable) readStream(ctx context.Context, response *http1.Response, o
 
 func (l *streamable) readEvents(response *http1.Response, at *position, out *outgoing) error {
 	content, err := response.Content()
-	if err == nil {
-		e := newEvents(content, at)
-		defer e.release()
-		err = l.session.receiveEvents(e, out)
-	}
 	if err != nil {
 		response.Close()
 		return err
 	}
-	l.release(response)
+	e := newEvents(content, at)
+	if err := l.session.receiveEvents(e, out); err != nil {
+		e.release()
+		response.Close()
+		return err
+	}
+	// A server may announce what the call has changed right behind its result.
+	l.release(response, func() {
+		_ = l.session.receiveEvents(e, nil)
+		e.release()
+	})
 	return nil
 }
 
