@@ -173,6 +173,26 @@ func TestAServerThatExitsMidCallIsRestartedWithinBounds(t *testing.T) {
 	})
 }
 
+func TestARestartOutlivesTheCallThatBeganIt(t *testing.T) {
+	t.Parallel()
+	up := make(chan struct{})
+	r := start(t, &fake{wire: stdio, script: script{"crash": func(t *turn) { t.exit() }, "initialize": func(t *turn) {
+		if t.fake.launches.Load() > 1 {
+			<-up
+		}
+		t.reply(`{"protocolVersion":"` + legacy + `",` + hello + `}`)
+	}}}, func(s *proxy.Server) { s.Protocol = legacy })
+	a := r.agent(legacy)
+	a.call("crash")
+	x := a.post(a.word(`"mine"`, "tools/call", callOf("echo")))
+	a.post(notification("cancelled", `{"requestId":"mine"}`)).finish()
+	x.finish()
+	close(up)
+	a.text("echo")
+	r.wantRecord("crash unknown", "echo cancelled", "echo ok")
+	equal(t, "launches", r.launches.Load(), 2)
+}
+
 func TestProgressIsForwardedAtOnceToItsOwnCall(t *testing.T) {
 	eachPairing(t, func(t *testing.T, w wire, version string) {
 		release := make(chan struct{})

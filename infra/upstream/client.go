@@ -217,34 +217,49 @@ func (c *Client) session(ctx context.Context) (*session, error) {
 	}
 	select {
 	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	s = c.current.Load()
+	// The renewal goes on if this request gives up, or impatient ones would keep a slow server from ever starting.
+	renewed := make(chan error, 1)
+	if !c.spawn(func() { renewed <- c.renew(); <-c.turn }) {
+		<-c.turn
+		return nil, ErrClosed
+	}
+	select {
+	case err := <-renewed:
+		return c.current.Load(), err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// renew replaces the current session, unless that has been done meanwhile.
+func (c *Client) renew() error {
+	ctx, cancel := context.WithTimeoutCause(c.ctx, c.config.StartTimeout, fmt.Errorf("no answer within %s", c.config.StartTimeout))
+	defer cancel()
+	s := c.current.Load()
 	if fit, err := c.fit(ctx, s); fit || err != nil {
-		return s, err
+		return err
 	}
 	if err := c.mayRenew(s); err != nil {
-		return nil, err
+		return err
 	}
 	if s.retire(); s.ctx.Err() != nil {
 		<-s.gone // a process may hold a port or a lock that the next one needs
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, c.config.StartTimeout, fmt.Errorf("no answer within %s", c.config.StartTimeout))
-	defer cancel()
 	renewed, _, err := c.greet(ctx, nil, c.info.offered)
 	if err != nil {
 		if renewed != nil {
 			renewed.end(err)
 		}
 		// Not wrapped: whatever became of the handshake, the caller's request was not sent.
-		return nil, fmt.Errorf("reconnecting failed: %s", err.Error())
+		return fmt.Errorf("reconnecting failed: %s", err.Error())
 	}
 	c.restore(ctx, renewed)
 	c.current.Store(renewed)
 	c.config.Renewed()
-	return renewed, nil
+	return nil
 }
 
 // fit reports whether a session is alive and, for a process, was started with the current token.
