@@ -55,6 +55,22 @@ func TestRule15_ACallThatMayHaveRunIsNotSentAgain(t *testing.T) {
 	})
 }
 
+func TestRule15_AToolsOwnErrorAboutASessionIsNotSentAgain(t *testing.T) {
+	for message, sent := range map[string]int{
+		"the row was written, but the database session has expired": 1,
+		"Bad Request: No valid session ID provided":                 2,
+	} {
+		r := start(t, &fake{wire: plain, script: script{"write": func(t *turn) {
+			t.response.WriteHeader(http.StatusBadRequest)
+			t.fail(`{"code":-32000,"message":` + quote(message) + `}`)
+		}}})
+		a := r.agent(legacy)
+		contains(t, "the error", a.call("write").Get("error.message").Str, message)
+		equal(t, "calls after "+message, len(r.got("tools/call")), sent)
+		a.text("echo")
+	}
+}
+
 func TestRule15_AClosedStreamIsTakenUpWithoutASecondCall(t *testing.T) {
 	var reply atomic.Value
 	r := start(t, &fake{

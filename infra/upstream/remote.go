@@ -154,6 +154,7 @@ type statusError struct {
 	code  int
 	text  string        // the start of what it says, masked
 	fault jsonrpc.Value // the JSON-RPC error in it, if any
+	id    jsonrpc.Value // of the request that the error answers
 }
 
 // refusal reads and closes a response that is no success.
@@ -173,7 +174,7 @@ func (r *remote) refusal(response *http1.Response) *statusError {
 		return e
 	}
 	if m, ok := jsonrpc.Parse(body); ok && m.Error.IsObject() {
-		e.fault, body = m.Error, []byte(m.Error.Get("message").Text())
+		e.fault, e.id, body = m.Error, m.ID, []byte(m.Error.Get("message").Text())
 	}
 	e.text = r.excerpt(body)
 	return e

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -101,8 +102,9 @@ func (l *streamable) release(response *http1.Response, readRest func()) {
 
 func (l *streamable) refused(e *statusError, out *outgoing) error {
 	if l.isForgotten(e) {
-		l.session.retire()
-		return unseenError{e}
+		if l.session.retire(); !mayBeTheToolsOwn(e, out) {
+			return unseenError{e}
+		}
 	}
 	// During the handshake the status matters: it tells which transport to try next.
 	if e.fault == nil || e.isAuth() || out.request == nil || out.Method == "initialize" && e.fault.Get("data") == nil {
@@ -129,6 +131,13 @@ func (l *streamable) isForgotten(e *statusError) bool {
 		return aboutSession && (code == 0 || code == -32000 || code == jsonrpc.InvalidRequest)
 	}
 	return false
+}
+
+// mayBeTheToolsOwn reports whether an error about a session could come from a request that has run,
+// and be about a browser's or a database's: it answers that very request, and names no session id.
+func mayBeTheToolsOwn(e *statusError, out *outgoing) bool {
+	namesID, _ := regexp.MatchString(`(?i)session.?id\b`, e.text)
+	return e.code == http.StatusBadRequest && out.request != nil && numberOf(e.id) == out.number && !namesID
 }
 
 func (l *streamable) readJSON(response *http1.Response, out *outgoing) (err error) {
