@@ -14,8 +14,14 @@ const (
 	base64Line = 76
 )
 
+// pattern is one spelling of a credential.
+type pattern struct {
+	text  string
+	wraps bool // it may be broken into lines
+}
+
 // forms returns the spellings of value that undoing escapes would not reveal.
-func forms(value string) []string {
+func forms(value string) (all []pattern) {
 	raw := []byte(value)
 	derived := []string{
 		strings.TrimSpace(value),
@@ -30,13 +36,19 @@ func forms(value string) []string {
 		// group, and the characters at its edges depend on its neighbours.
 		for offset := range 3 {
 			shifted := encoding.EncodeToString(append(make([]byte, offset), raw...))
-			derived = append(derived, shifted[(offset*8+5)/6:(offset+len(raw))*8/6])
+			if inner := shifted[(offset*8+5)/6 : (offset+len(raw))*8/6]; len(inner) >= minDerived {
+				all = append(all, pattern{inner, len(inner) >= minWrapped})
+			}
 		}
 	}
+	// A stream is masked line by line, so each line is a pattern too.
 	stable := base64.StdEncoding.EncodeToString(raw)[:len(raw)*8/6]
 	for line := range slices.Chunk([]byte(stable), base64Line) {
 		derived = append(derived, string(line))
 	}
 	derived = slices.DeleteFunc(derived, func(form string) bool { return len(form) < minDerived })
-	return append(derived, value, strings.ReplaceAll(value, " ", "+"))
+	for _, form := range append(derived, value, strings.ReplaceAll(value, " ", "+")) {
+		all = append(all, pattern{text: form})
+	}
+	return all
 }

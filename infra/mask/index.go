@@ -24,7 +24,7 @@ const (
 // index finds many patterns at once. A match covers at least one of every
 // stride-th four-byte gram of the text, so only those grams are looked at.
 type index struct {
-	patterns []string // sorted
+	patterns []pattern // sorted
 	stride   int
 	anchors  []anchor // sorted by gram
 	// filter has a bit set for each anchor's gram. It grows with them, so a text takes
@@ -45,10 +45,14 @@ type anchor struct {
 }
 
 // newIndex takes over patterns.
-func newIndex(patterns []string) *index {
-	slices.Sort(patterns)
+func newIndex(patterns []pattern) *index {
+	slices.SortStableFunc(patterns, func(a, b pattern) int { return strings.Compare(a.text, b.text) })
 	x := &index{patterns: slices.Compact(patterns), stride: maxStride}
-	for _, pattern := range x.patterns {
+	for _, p := range x.patterns {
+		pattern := p.text
+		if p.wraps {
+			x.stride = min(x.stride, wrappedStride(pattern))
+		}
 		x.stride = min(x.stride, len(pattern)-gramSize+1)
 		x.longest = max(x.longest, len(pattern))
 		if strings.Contains(pattern, "\n") {
@@ -62,18 +66,26 @@ func newIndex(patterns []string) *index {
 			x.wide = x.wide || c >= 0x80
 		}
 	}
-	x.anchors = make([]anchor, 0, len(x.patterns)*x.stride)
-	x.filter = make([]uint64, max(2<<bits.Len(uint(cap(x.anchors))), minFilterWords))
-	for i, pattern := range x.patterns {
-		for offset := range x.stride {
-			gram := binary.LittleEndian.Uint32([]byte(pattern[offset : offset+gramSize]))
-			word, bit := slot(gram, len(x.filter))
-			x.filter[word] |= bit
-			x.anchors = append(x.anchors, anchor{gram, uint32(i), uint8(offset)})
+	for i, p := range x.patterns {
+		if x.addAnchors(i, 0); p.wraps {
+			x.addAnchors(i, x.stride+gramSize-1)
 		}
+	}
+	x.filter = make([]uint64, max(2<<bits.Len(uint(len(x.anchors))), minFilterWords))
+	for _, a := range x.anchors {
+		word, bit := slot(a.gram, len(x.filter))
+		x.filter[word] |= bit
 	}
 	slices.SortFunc(x.anchors, func(a, b anchor) int { return cmp.Compare(a.gram, b.gram) })
 	return x
+}
+
+// addAnchors adds one stride of a pattern's grams.
+func (x *index) addAnchors(pattern, from int) {
+	for offset := from; offset < from+x.stride; offset++ {
+		gram := binary.LittleEndian.Uint32([]byte(x.patterns[pattern].text[offset : offset+gramSize]))
+		x.anchors = append(x.anchors, anchor{gram, uint32(pattern), uint8(offset)})
+	}
 }
 
 func isAlwaysEscaped(r rune) bool { return r < ' ' || r == '"' || r == '\\' }
@@ -122,8 +134,12 @@ func (x *index) findLiteral(text []byte) (spans []span) {
 		gram := binary.LittleEndian.Uint32(text[at:])
 		i, _ := slices.BinarySearchFunc(x.anchors, gram, func(a anchor, gram uint32) int { return cmp.Compare(a.gram, gram) })
 		for ; i < len(x.anchors) && x.anchors[i].gram == gram; i++ {
-			from, pattern := at-int(x.anchors[i].offset), x.patterns[x.anchors[i].pattern]
-			if to := from + len(pattern); from >= 0 && to <= len(text) && string(text[from:to]) == pattern {
+			from, p := at-int(x.anchors[i].offset), x.patterns[x.anchors[i].pattern]
+			if p.wraps {
+				if s, found := findWrapped(text, from, p.text); found {
+					spans = append(spans, s)
+				}
+			} else if to := from + len(p.text); from >= 0 && to <= len(text) && string(text[from:to]) == p.text {
 				spans = append(spans, span{from, to})
 			}
 		}

@@ -38,7 +38,7 @@ func New(values ...string) *Masker {
 func (m *Masker) Add(values ...string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	var patterns []string
+	var patterns []pattern
 	for _, value := range values {
 		if len(value) >= MinLength && !slices.Contains(m.values, value) {
 			m.values, patterns = append(m.values, value), append(patterns, forms(value)...)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -100,6 +101,28 @@ func TestCredentialInsideLongerBase64IsMasked(t *testing.T) {
 		encoded := base64.StdEncoding.EncodeToString([]byte(user + secrets[0] + "!"))
 		if got := m.String(encoded); len(got) > len(mask.Placeholder)+12 {
 			t.Errorf("after %q: got %q", user, got)
+		}
+	}
+}
+
+func TestRule7_ACredentialIsMaskedWhereverBase64BreaksItsLine(t *testing.T) {
+	for _, secret := range []string{secrets[0], "0123456789abc", "???>>>???>>>???>>>", tokens(1)[0][:200]} {
+		m := mask.New(secret)
+		for lead := range 60 {
+			encoded := base64.StdEncoding.EncodeToString([]byte(strings.Repeat("-", lead) + secret + "é"))
+			want := m.String(encoded)
+			for _, width := range []int{60, 64, 76} {
+				for _, end := range []string{"\n", "\r\n", "\n    "} {
+					wrapped := string(bytes.Join(slices.Collect(slices.Chunk([]byte(encoded), width)), []byte(end)))
+					for _, spelling := range []string{"plain", "JSON", "JSON in JSON", "PHP JSON"} {
+						got := m.String(spellings[spelling](wrapped))
+						got = strings.NewReplacer(`\\n`, "", `\\r`, "", `\n`, "", `\r`, "", `\/`, "/", "\n", "", "\r", "", " ", "").Replace(got)
+						if got != want {
+							t.Fatalf("%s, %d wide, ending in %q: got %q, want %q", spelling, width, end, got, want)
+						}
+					}
+				}
+			}
 		}
 	}
 }
