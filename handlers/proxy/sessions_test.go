@@ -459,7 +459,7 @@ func TestAnAgentThatDoesNotReadHoldsUpNobody(t *testing.T) {
 	}
 }
 
-func TestASlowAgentLosesNoNotification(t *testing.T) {
+func TestAFloodOfProgressArrivesWhole(t *testing.T) {
 	const flood = 5000
 	r := start(t, &fake{wire: streamed, script: script{"flood": func(t *turn) {
 		for n := range flood {
