@@ -1,6 +1,7 @@
 package proxy_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -163,6 +164,20 @@ func TestAnOldServerThatOpensItsStreamOnAPOSTWorks(t *testing.T) {
 		}
 		return false
 	}}).agent(legacy).text("echo")
+}
+
+func TestAStreamThatNamesNoEndpointDoesNotHoldUpTheStart(t *testing.T) {
+	t.Parallel()
+	var s proxy.Server
+	s.Timeout = registry.Duration(time.Hour)
+	(&fake{wire: plain, script: script{"initialize": func(t *turn) { http.Error(t.response, "no project", http.StatusBadRequest) }}}).attach(t, &s)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	p, err := proxy.Start(ctx, proxy.Config{Servers: []proxy.Server{s}})
+	must(t, err)
+	defer p.Close()
+	must(t, ctx.Err())
+	contains(t, "the reason", p.Reports()[0].Reason, "no project")
 }
 
 func TestAWrongMemoryOfTheGenerationCostsOnlyTime(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/toolcrib/toolcrib/infra/http1"
 	"github.com/toolcrib/toolcrib/infra/jsonrpc"
@@ -29,6 +30,8 @@ func openEventLink(ctx context.Context, s *session) (_ *eventLink, err error) {
 	if l.response.StatusCode != http.StatusOK || !isEventStream(l.response) {
 		return nil, l.remote.refusal(l.response)
 	}
+	// A newer server's stream opens too, but never names an endpoint.
+	defer time.AfterFunc(remotePatience, func() { s.end(errors.New("the event stream named no endpoint")) }).Stop()
 	if err := l.awaitEndpoint(); err != nil {
 		l.response.Close()
 		return nil, err
