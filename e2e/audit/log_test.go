@@ -155,3 +155,18 @@ func TestRunShowGivesWhatEachAttemptHadWhateverChangedSince(t *testing.T) {
 		}
 	}
 }
+
+func TestTheEndOfASlowCallHasItsArguments(t *testing.T) {
+	p := newPlane(t)
+	ours, other := p.begin(), p.begin()
+	ours.shipOne(calls.Call{Number: 100, Tool: "get_slowly"}, calls.Payload{Arguments: []byte("ours")})
+	other.shipOne(calls.Call{Number: 100, Tool: "get_slowly"}, calls.Payload{Arguments: []byte("another run's")})
+	ours.shipOne(calls.Call{Number: 101, Tool: "get_slowly"}, calls.Payload{Arguments: []byte("another call's")})
+	ours.shipOne(calls.Call{Number: 100, Tool: "get_slowly", Outcome: calls.Failed, Announced: true}, calls.Payload{Error: []byte("timed out")})
+	for _, flags := range []string{"", "--outcome error", "--last 1"} {
+		events := p.Events(strings.Fields("audit log --payloads " + flags)...)
+		if end := events[len(events)-1]; end.Arguments != "ours" || end.Error != "timed out" || end.Expired {
+			t.Errorf("with %q: %+v", flags, end)
+		}
+	}
+}

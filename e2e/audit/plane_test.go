@@ -85,6 +85,16 @@ func (a *attempt) ship(made ...call) {
 	crib.Must(a.t, err)
 }
 
+// shipOne ships a call just as it is given.
+func (a *attempt) shipOne(c calls.Call, payload calls.Payload) {
+	a.t.Helper()
+	b := &calls.Batch{From: a.shipped, To: a.shipped + 1}
+	c.Server, c.At, c.Slot = "tracker", time.Now(), b.AddPayload(payload)
+	a.shipped, b.Calls = b.To, []calls.Call{c}
+	_, err := a.api.ShipCalls(a.t.Context(), a.id, b)
+	crib.Must(a.t, err)
+}
+
 func (p *plane) usage(server string) usage.Report {
 	return crib.JSON[usage.Report](p.Crib, "mcp", "usage", server)
 }

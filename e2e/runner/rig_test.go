@@ -182,7 +182,7 @@ func (r *rig) calls(id string) (all []*logged) {
 			all = append(all, byNumber[key])
 		}
 		c := byNumber[key]
-		c.Call, c.arguments = call, c.arguments+e.Arguments
+		c.Call, c.arguments = call, e.Arguments
 		if e.Type == "call.ended" {
 			c.ends++
 		} else {

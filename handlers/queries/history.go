@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/segmentio/encoding/json"
 	"github.com/tidwall/gjson"
 
 	"github.com/toolcrib/toolcrib/domain/calls"
@@ -38,6 +37,9 @@ type Search struct {
 	Output   bool // fill in agents' output
 }
 
+// maxRemembered bounds each of a walk's caches.
+const maxRemembered = 10_000
+
 var errEnough = errors.New("the limit is reached")
 
 // History passes the events that a search finds to visit, which may not keep the pointer.
@@ -50,7 +52,7 @@ func (r Reader) History(ctx context.Context, tenant string, s Search, visit func
 	if err := r.Log.CatchUp(ctx); err != nil { // the index must reach that head
 		return 0, err
 	}
-	w := walk{Reader: r, Search: s, tenant: tenant, last: head, visit: visit, abandoned: map[string][]int64{}}
+	w := walk{Reader: r, Search: s, tenant: tenant, last: head, visit: visit, abandoned: map[string][]int64{}, started: map[callID]calls.Call{}}
 	if s.Before > 0 {
 		w.last = min(head, s.Before-1)
 	}
@@ -85,7 +87,8 @@ type walk struct {
 	found     Event
 	key       string // of the payloads opened last, which a batch's calls share
 	opened    []byte
-	abandoned map[string][]int64 // by stream, the calls whose attempt is over and that have no end
+	abandoned map[string][]int64    // by stream, the calls whose attempt is over and that have no end
+	started   map[callID]calls.Call // the starts that a walk from the oldest has passed, until their ends
 }
 
 // all reads every commit.
@@ -151,7 +154,7 @@ func (w *walk) commit(ctx context.Context, c *event.Commit) error {
 		if len(w.Outcomes) > 0 && r.Type == (calls.Started{}).Type() && w.found.Outcome == "" {
 			continue
 		}
-		if err := w.fill(ctx, &w.found); err != nil {
+		if err := w.fill(ctx, c, &w.found); err != nil {
 			return err
 		}
 		if err := w.visit(&w.found); err != nil {
@@ -162,30 +165,6 @@ func (w *walk) commit(ctx context.Context, c *event.Commit) error {
 		}
 	}
 	return ctx.Err()
-}
-
-func (w *walk) fill(ctx context.Context, e *Event) (err error) {
-	switch {
-	case w.Output && e.Type == run.OutputWritten{}.Type():
-		var written run.OutputWritten
-		if err := json.Unmarshal(e.Data, &written); err != nil {
-			return err
-		}
-		e.Output, err = w.content(ctx, w.tenant, written.Key)
-		e.Expired = e.Output == nil
-	case w.Payloads && (e.Type == calls.Started{}.Type() || e.Type == calls.Ended{}.Type()):
-		var call calls.Call
-		if err := json.Unmarshal(e.Data, &call); err != nil || call.Payloads == "" {
-			return err
-		}
-		if w.key != call.Payloads {
-			w.key = call.Payloads
-			w.opened, err = w.content(ctx, w.tenant, w.key)
-		}
-		p := calls.PayloadAt(w.opened, call.Slot)
-		e.Arguments, e.Error, e.Result, e.Expired = string(p.Arguments), string(p.Error), string(p.Result), w.opened == nil
-	}
-	return err
 }
 
 // judgeStart covers the runner that is never heard of again, and so never ships a call's end.
@@ -199,7 +178,7 @@ func (w *walk) judgeStart(e *Event) error {
 		if numbers, err = w.abandonedIn(e.Stream); err != nil {
 			return err
 		}
-		if len(w.abandoned) >= 10_000 { // most belong to attempts that the walk has left behind
+		if len(w.abandoned) >= maxRemembered { // most belong to attempts that the walk has left behind
 			clear(w.abandoned)
 		}
 		w.abandoned[e.Stream] = numbers
