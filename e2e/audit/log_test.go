@@ -170,3 +170,19 @@ func TestTheEndOfASlowCallHasItsArguments(t *testing.T) {
 		}
 	}
 }
+
+func TestEachNameInUsageFindsItsCalls(t *testing.T) {
+	p := newPlane(t)
+	a := p.begin()
+	for i, c := range []calls.Call{{Tool: "triage"}, {Method: "prompts/get", Tool: "triage"}, {Method: "resources/read"}} {
+		c.Number, c.Outcome = int64(i+1), calls.Denied
+		a.shipOne(c, calls.Payload{})
+	}
+	found := map[string]int{}
+	for _, tool := range p.usage("tracker").Tools {
+		found[tool.Name] = len(p.Events("audit", "log", "--server", "tracker", "--outcome", "failed", "--tool", tool.Name))
+	}
+	if got := fmt.Sprint(found); got != "map[prompts/get triage:1 resources/read:1 triage:1]" {
+		t.Errorf("got %s", got)
+	}
+}

@@ -82,6 +82,7 @@ func eachServer(r *event.Record, visit func(name string)) {
 }
 
 // glance is what the index needs of a call. Calls come by the million, so they are not decoded.
+// Its tool is the name that usage shows, which for a prompt or a resource has the method in it.
 type glance struct {
 	server, tool, outcome []byte
 	announced             bool
@@ -89,10 +90,14 @@ type glance struct {
 
 // glanceAt can search for a field's name because a quote within a JSON string is always escaped.
 func glanceAt(data []byte) glance {
-	return glance{
+	g := glance{
 		server: textAfter(data, `server":"`), tool: textAfter(data, `tool":"`), outcome: textAfter(data, `outcome":"`),
 		announced: bytes.Contains(data, []byte(`nnounced":true`)),
 	}
+	if method := textAfter(data, `method":"`); len(method) > 0 {
+		g.tool = []byte((&calls.Call{Method: string(method), Tool: string(g.tool)}).Name())
+	}
+	return g
 }
 
 func textAfter(data []byte, lead string) []byte {
