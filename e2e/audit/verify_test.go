@@ -150,6 +150,12 @@ func TestAnExportIsVerifiedWithNoControlPlane(t *testing.T) {
 	refuses(t, p.Crib, "not those that the checkpoint signed", verify(strings.Replace(export, `"denied"`, `"ok"`, 1))...)
 	refuses(t, p.Crib, "shorter than the checkpoint", verify(strings.Join(lines[:7], "\n"))...)
 	refuses(t, p.Crib, "line 3: event 3 is missing", verify(strings.Join(slices.Delete(lines, 2, 3), "\n"))...)
+	for _, twice := range [][2]string{{`"actor":`, `"actor":"intern","actor":`}, {"}\n", `,"actor":null}` + "\n"}, {"}\n", `,"Actor":"intern"}` + "\n"}} {
+		refuses(t, p.Crib, "line 1: it is not as it was printed", verify(strings.Replace(export, twice[0], twice[1], 1))...)
+	}
+	if r := p.Try("", verify(strings.Replace(export, "}\n", `,"error":"anything"}`+"\r\n", 1))...); r.Status != 0 || !strings.Contains(r.Stderr, "was not verified") {
+		t.Errorf("with a payload: %+v", r)
+	}
 	if _, serving := p.Home.Serving(); serving {
 		t.Error("a control plane was started")
 	}

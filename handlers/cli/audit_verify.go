@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/segmentio/encoding/json"
@@ -120,20 +121,44 @@ func (a *app) verifyExport(path, checkpoint, key string) (_ tree.Verified, err e
 	defer f.Close()
 	lines := bufio.NewScanner(transform.NewReader(f, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(make([]byte, 64<<10), maxLineBytes)
+	unsigned := false
 	for n := 1; lines.Scan(); n++ {
 		var r event.Record
-		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
+		line := bytes.TrimSpace(lines.Bytes())
+		if len(line) == 0 {
 			continue
 		}
-		if rest, err := json.Parse(lines.Bytes(), &r, json.DontCopyRawMessage|json.DontMatchCaseInsensitiveStructFields); err != nil || len(rest) > 0 {
+		if rest, err := json.Parse(line, &r, json.DontCopyRawMessage|json.DontMatchCaseInsensitiveStructFields); err != nil || len(rest) > 0 {
 			return tree.Verified{}, fmt.Errorf("%s, line %d: this is no event: give what 'toolcrib audit log --json' printed, without filters", path, n)
 		}
 		if err := v.Check(&r); err != nil {
 			return tree.Verified{}, fmt.Errorf("%s, line %d: %w", path, n, err)
 		}
+		if !bytes.Equal(line, v.Leaf()) {
+			if unsigned = true; !annotates(line, v.Leaf()) {
+				return tree.Verified{}, fmt.Errorf("%s, line %d: it is not as it was printed: a key was added, repeated, moved or respelled", path, n)
+			}
+		}
 	}
 	if err := lines.Err(); err != nil {
 		return tree.Verified{}, fmt.Errorf("cannot read %s: %w", path, err)
 	}
+	if unsigned {
+		a.notef("what the lines have after their data, such as arguments and errors, is outside the tree and was not verified")
+	}
 	return v.Result()
+}
+
+// annotates reports whether a line is a leaf followed only by keys that an export adds. Parsers
+// differ on a key that is given twice, so a second "actor" could show a reader what was never hashed.
+func annotates(line, leaf []byte) bool {
+	rest, ok := bytes.CutPrefix(line, leaf[:len(leaf)-1])
+	if !ok || !bytes.HasPrefix(rest, []byte(",")) {
+		return false
+	}
+	gjson.Parse("{" + string(rest[1:])).ForEach(func(key, _ gjson.Result) bool {
+		ok = slices.Contains([]string{"outcome", "arguments", "error", "result", "output", "expired"}, key.Str)
+		return ok
+	})
+	return ok
 }

@@ -55,3 +55,6 @@ func (v *Verifier) Result() (Verified, error) {
 		return Verified{Events: head.N, Root: head.Hash.String(), Checkpoint: v.Checkpoint.N}, nil
 	}
 }
+
+// Leaf returns the bytes that were hashed for the last event, until the next.
+func (v *Verifier) Leaf() []byte { return v.tree.leaf[1:] }
