@@ -67,6 +67,12 @@ func TestTheRegistryTakesEveryStepOfAPlanAndThenMatches(t *testing.T) {
 					for _, e := range events {
 						entry.Evolve(e, time.Time{})
 					}
+					if now := described(current().Manifest().Servers); step.Action != manifest.Remove && step.After.Servers[0].Paused {
+						active := step.After.Servers[0]
+						if active.Paused = false; slices.Contains(now, described([]manifest.Server{active})[0]) {
+							t.Fatalf("after %+v a run would get what is to be paused: %v", command, now)
+						}
+					}
 				}
 			}
 			if got, want := described(current().Manifest().Servers), described(apply.Manifest.Servers); !slices.Equal(got, want) {

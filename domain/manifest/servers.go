@@ -69,6 +69,10 @@ func pairUp(current []registry.Registration, wanted []Server) (pairs []pair, res
 // server plans for one name. A role can move between its registrations, so each change waits until the registry would accept it.
 func (p *planner) server(entry registry.Entry, wanted []Server) error {
 	pairs, rest := pairUp(entry.Registrations, wanted)
+	if slices.ContainsFunc(entry.Registrations, func(r registry.Registration) bool { return r.State == registry.Revoked }) &&
+		slices.ContainsFunc(pairs, func(p pair) bool { return p.old == nil }) {
+		return refuse.Conflict("the server %q was revoked, and a new registration would bring it back: run 'toolcrib mcp resume %[1]s' first, or leave its scopes as they are", wanted[0].Name)
+	}
 	entry.Registrations = slices.Clone(entry.Registrations)
 	for i := range rest {
 		old := &rest[i]
@@ -118,19 +122,19 @@ func (p *planner) register(entry *registry.Entry, pair pair) error {
 	if s = wanted.Servers[0]; s.Connection != "" && !p.lists(s.Connection) && p.current.connection(s.Connection) == nil {
 		return refuse.NotFound("server %q: there is no connection %.40q: list it under connections", s.Name, s.Connection)
 	}
-	var commands []event.Command
 	if pair.old == nil {
-		commands = append(commands, &registry.RegisterServer{Server: s.Server})
-	} else {
-		commands = append(commands, &registry.ChangeServer{Server: s.Server})
-		entry.Evolve(registry.ServerChanged{Server: s.Server}, time.Time{})
+		p.take(step, &registry.RegisterServer{Server: s.Server, Paused: s.Paused})
+		return nil
 	}
+	// A run may be dispatched between two commands, and must not get the new settings if they are to be paused.
+	commands := []event.Command{&registry.ChangeServer{Server: s.Server}}
 	switch {
 	case s.Paused && old.State == registry.Active:
-		commands = append(commands, &registry.PauseServer{Selector: selectorOf(&s.Server)})
+		commands = slices.Insert(commands, 0, event.Command(&registry.PauseServer{Selector: selectorOf(&old.Server)}))
 	case !s.Paused && old.State == registry.Paused:
 		commands = append(commands, &registry.ResumeServer{Selector: selectorOf(&s.Server)})
 	}
+	entry.Evolve(registry.ServerChanged{Server: s.Server}, time.Time{})
 	p.take(step, commands...)
 	return nil
 }

@@ -23,7 +23,10 @@ func init() {
 }
 
 // RegisterServer adds a registration.
-type RegisterServer struct{ Server }
+type RegisterServer struct {
+	Server
+	Paused bool `json:"paused,omitempty" doc:"No run gets it until it is resumed."`
+}
 
 func (RegisterServer) CommandType() string { return "server.register" }
 
@@ -33,7 +36,11 @@ func (c RegisterServer) Decide(e *Entry) ([]event.Event, error) {
 	if err := e.checkScope(&c.Server); err != nil {
 		return nil, err
 	}
-	return []event.Event{ServerRegistered(c)}, nil
+	events := []event.Event{ServerRegistered{c.Server}}
+	if c.Paused {
+		events = append(events, ServerPaused{Registration{Server: c.Server}.subject()})
+	}
+	return events, nil
 }
 
 // ChangeServer replaces a registration. It is the registration as read, with its ID and

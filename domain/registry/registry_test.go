@@ -51,9 +51,9 @@ func TestRule2_WhoGetsWhichServers(t *testing.T) {
 
 func TestANameIsRegisteredOnceWithinAScope(t *testing.T) {
 	taken := Given[Entry](t, ServerRegistered{git(1)}, ServerRegistered{git(2, "ops", "sre")})
-	When(RegisterServer{git(0)}.Decide(taken)).Refused(t, refuse.KindConflict, "scope: tenant")
-	When(RegisterServer{git(0, "dev", "sre")}.Decide(taken)).Refused(t, refuse.KindConflict, "scope: role ops, sre")
-	When(RegisterServer{git(0, "dev")}.Decide(taken)).Then(t, ServerRegistered{git(3, "dev")})
+	When(RegisterServer{Server: git(0)}.Decide(taken)).Refused(t, refuse.KindConflict, "scope: tenant")
+	When(RegisterServer{Server: git(0, "dev", "sre")}.Decide(taken)).Refused(t, refuse.KindConflict, "scope: role ops, sre")
+	When(RegisterServer{Server: git(0, "dev")}.Decide(taken)).Then(t, ServerRegistered{git(3, "dev")})
 }
 
 func TestAChangeBuildsOnTheRevisionThatWasRead(t *testing.T) {

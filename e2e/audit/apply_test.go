@@ -135,6 +135,19 @@ func TestApplyResumesAPausedServerButNotARevokedOne(t *testing.T) {
 	}
 }
 
+func TestNewScopesDoNotBringARevokedServerBack(t *testing.T) {
+	p := newPlane(t)
+	p.Run("mcp", "revoke", "tracker")
+	const split = "servers: [{name: tracker, roles: [dev], command: [serve]}, {name: tracker, roles: [qa], command: [serve]}]"
+	if r := p.changesNothing(split, "--prune"); r.Status != 1 || !strings.Contains(r.Stderr, "was revoked") {
+		t.Errorf("got %+v", r)
+	}
+	p.Run("mcp", "resume", "tracker")
+	if r := p.apply(split, "--prune"); r.Status != 0 {
+		t.Errorf("once resumed: %+v", r)
+	}
+}
+
 func TestPathsAreRelativeToTheFile(t *testing.T) {
 	p := newPlane(t)
 	crib.Must(t, os.Mkdir(filepath.Join(p.Dir, "ops"), 0o700))
