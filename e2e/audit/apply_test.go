@@ -148,6 +148,15 @@ func TestNewScopesDoNotBringARevokedServerBack(t *testing.T) {
 	}
 }
 
+func TestAnExportSpellsOutHiddenCharactersAndStillMeansTheSame(t *testing.T) {
+	p := newPlane(t)
+	p.Run("mcp", "set", "tracker", "--allow", "a\u200bb,a\U000e0100b,a\u202eb")
+	file := p.Run("export")
+	if r := p.changesNothing(file); r.Status != 0 || strings.ContainsAny(file, "\u200b\U000e0100\u202e") {
+		t.Errorf("got %+v, from %+q", r, file)
+	}
+}
+
 func TestPathsAreRelativeToTheFile(t *testing.T) {
 	p := newPlane(t)
 	crib.Must(t, os.Mkdir(filepath.Join(p.Dir, "ops"), 0o700))

@@ -25,9 +25,14 @@ func Visible(text, keep string) string {
 	return safe.String()
 }
 
+// blank is what draws nothing, less the joiners and the first variation selectors, which scripts and emoji need.
+var blank = &unicode.RangeTable{
+	R16: []unicode.Range16{{Lo: 0x200B, Hi: 0x200B, Stride: 1}, {Lo: 0x2028, Hi: 0x2029, Stride: 1}, {Lo: 0x2060, Hi: 0x2064, Stride: 1}, {Lo: 0xFEFF, Hi: 0xFEFF, Stride: 1}},
+	R32: []unicode.Range32{{Lo: 0xE0000, Hi: 0xE01EF, Stride: 1}}, // tags and variation selectors
+}
+
 func hidden(r rune) bool {
-	const firstTag, lastTag = 0xE0000, 0xE007F
-	return unicode.IsControl(r) || r > unicode.MaxASCII && (unicode.Is(unicode.Bidi_Control, r) || firstTag <= r && r <= lastTag)
+	return unicode.IsControl(r) || r > unicode.MaxASCII && unicode.In(r, unicode.Bidi_Control, blank)
 }
 
 // Lines is Visible for a text whose line ends and tabs stay.
