@@ -4,9 +4,14 @@ import (
 	"context"
 	"net/http/httptest"
 	"testing"
+	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/toolcrib/toolcrib/domain/calls"
+	"github.com/toolcrib/toolcrib/domain/run"
+	"github.com/toolcrib/toolcrib/e2e/crib"
 )
 
 // tracker is a remote MCP server whose tools a test may change.
@@ -31,4 +36,17 @@ func fine(context.Context) *mcp.CallToolResult { return mcp.NewToolResultText("d
 
 func failing(text string) func(context.Context) *mcp.CallToolResult {
 	return func(context.Context) *mcp.CallToolResult { return mcp.NewToolResultError(text) }
+}
+
+// ship puts calls of the tracker on the log as a runner would, and returns the id of their run, which goes on.
+func ship(t testing.TB, c *crib.Crib, made []calls.Call) string {
+	api := c.Client(c.Token())
+	job, err := api.Exec(t.Context(), "", run.Exec{Program: "script"})
+	crib.Must(t, err)
+	for i := range made {
+		made[i].Server, made[i].At = "tracker", time.Now()
+	}
+	_, err = api.ShipCalls(t.Context(), job.Attempt.ID, &calls.Batch{To: int64(len(made)), Calls: made})
+	crib.Must(t, err)
+	return run.Of(job.Attempt.ID)
 }

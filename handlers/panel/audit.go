@@ -36,6 +36,7 @@ func auditRoutes(p *panel) {
 	})
 	p.download("/audit/events.jsonl", "application/jsonl", func(w http.ResponseWriter, r request) error {
 		lines := json.NewEncoder(w)
+		lines.SetEscapeHTML(false) // which would respell an event's data, and so fail 'audit verify'
 		return p.search(r, queries.Search{}, func(e *queries.Event) error { return lines.Encode(e) })
 	})
 }
