@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/toolcrib/toolcrib/domain/calls"
 	"github.com/toolcrib/toolcrib/e2e/crib"
 	"github.com/toolcrib/toolcrib/projections/runs"
 )
@@ -42,6 +43,21 @@ func TestPagingSkipsAndRepeatsNothing(t *testing.T) {
 		if pages < 2 || rows != list.want || len(seen) != rows {
 			t.Errorf("%s: %d rows, %d of them different, on %d pages; want %d", list.path, rows, len(seen), pages, list.want)
 		}
+	}
+}
+
+func TestACallThatEndedOnALaterPageIsNotShownAsRunning(t *testing.T) {
+	c := crib.New(t)
+	c.Serve("--no-runner", "--lease", "1h")
+	made := []calls.Call{{Number: 1, Tool: "slow"}, {Number: 2, Tool: "hanging"}}
+	for n := range int64(100) {
+		made = append(made, calls.Call{Number: 3 + n, Tool: "quick", Outcome: calls.OK})
+	}
+	v, path := visit(t, c), "/runs/"+ship(t, c, append(made, calls.Call{Number: 1, Tool: "slow", Outcome: calls.OK, Announced: true}))
+	newest := v.get(path)
+	v.expect("the newest page", newest, http.StatusOK, "<b>slow</b>")
+	if page := v.get(path + earlier.FindStringSubmatch(newest.body)[1]).body; strings.Contains(page, "<b>slow</b>") || !strings.Contains(page, "<b>hanging</b>") {
+		t.Errorf("the page before reads:\n%s", page)
 	}
 }
 

@@ -1,7 +1,6 @@
 package panel
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,21 +34,25 @@ const (
 	maxStepBytes = 8 << 10
 )
 
-// timeline shows the newest steps, oldest first.
+// timeline shows the newest steps, oldest first. A call that has ended stands where its end does.
 func (p *panel) timeline(r request, page *runPage) error {
 	types := slices.DeleteFunc(event.Types(), func(t string) bool { return t == run.OutputWritten{}.Type() })
 	search := queries.Search{Filter: audit.Filter{Run: page.ID, Types: types}, Before: r.number("before"), Newest: true, Limit: maxSteps, Payloads: true}
-	at, seen := map[string]int{}, 0
+	shown, seen := map[string]bool{}, 0
 	_, err := p.read.History(r.Context(), r.Tenant, search, func(e *queries.Event) error {
 		if seen++; seen == maxSteps && e.Position > page.Position {
 			page.Earlier = e.Position
 		}
 		s := stepOf(e)
-		if i, ended := at[s.ID]; ended {
-			page.Steps[i].Arguments = cmp.Or(page.Steps[i].Arguments, s.Arguments)
+		if shown[s.ID] {
 			return nil
 		}
-		at[s.ID], page.Steps = len(page.Steps), append(page.Steps, s)
+		if search.Before > 0 && s.Call != nil && s.Call.Outcome == "" { // its end may be on a later page
+			if open, err := audit.Unended(p.Log.Views, r.Tenant, e.Stream); err != nil || !slices.Contains(open, s.Call.Number) {
+				return err
+			}
+		}
+		shown[s.ID], page.Steps = true, append(page.Steps, s)
 		return nil
 	})
 	slices.Reverse(page.Steps)
