@@ -76,7 +76,12 @@ type ServerOutcome struct {
 // ServerAttached says that a server is up, with the tools that the agent may call.
 type ServerAttached struct {
 	Attempt string `json:"attempt"`
+	// ID and Revision are those of the registration.
+	ID       int64 `json:"id,omitempty"`
+	Revision int64 `json:"revision,omitempty"`
 	ServerOutcome
+	Withheld  int      `json:"withheld,omitempty"`  // how many allowed tools differ from the pinned ones
+	Unmatched []string `json:"unmatched,omitempty"` // the first allow-list entries that match no tool
 }
 
 // ServerDropped says that a server gives no tools.
@@ -160,10 +165,10 @@ func (c Report) Decide(r *Run, attempt, runner string, keys map[string]string) (
 		if named += len(strings.Join(offered, `","`)); named <= maxToolNameBytes {
 			outcome.ToolNames = offered
 		}
-		if s.Reason == "" {
-			events = append(events, ServerAttached{attempt, outcome})
+		if e := s.attached(r, attempt, outcome); s.Reason == "" {
+			events = append(events, e)
 		} else {
-			events = append(events, ServerDropped{attempt, outcome})
+			events = append(events, ServerDropped(e))
 		}
 	}
 	for _, warning := range c.Warnings {
@@ -176,6 +181,26 @@ func (c Report) Decide(r *Run, attempt, runner string, keys map[string]string) (
 		events = append(events, ToolsListed{attempt, listing})
 	}
 	return events, nil
+}
+
+// attached adds to an outcome what it takes to say why a tool is missing.
+func (s *ServerReport) attached(r *Run, attempt string, outcome ServerOutcome) ServerAttached {
+	const maxUnmatched, maxEntryBytes = 3, 128
+	e := ServerAttached{Attempt: attempt, ServerOutcome: outcome}
+	for _, ref := range r.Spec.Servers {
+		if ref.Name == s.Name {
+			e.ID, e.Revision = ref.ID, ref.Revision
+		}
+	}
+	for _, t := range s.Tools {
+		if t.Allowed && t.Withheld {
+			e.Withheld++
+		}
+	}
+	for _, entry := range s.Unmatched[:min(len(s.Unmatched), maxUnmatched)] {
+		e.Unmatched = append(e.Unmatched, entry[:min(len(entry), maxEntryBytes)])
+	}
+	return e
 }
 
 // clip bounds a text that a runner sent.

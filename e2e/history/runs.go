@@ -59,7 +59,7 @@ func (w *writer) start(id string) attempt {
 	for _, ref := range w.servers {
 		redeemed.Servers = append(redeemed.Servers, ref.Name)
 		redeemed.Secrets = append(redeemed.Secrets, run.SecretUse{Server: ref.Name, Secret: "key", Version: 1})
-		up = append(up, run.ServerAttached{Attempt: a.id, ServerOutcome: run.ServerOutcome{Name: ref.Name, Tools: Tools, ToolNames: tools, Protocol: "2025-11-25"}})
+		up = append(up, run.ServerAttached{Attempt: a.id, ID: ref.ID, Revision: ref.Revision, ServerOutcome: run.ServerOutcome{Name: ref.Name, Tools: Tools, ToolNames: tools, Protocol: "2025-11-25"}})
 	}
 	w.commit(stream, runner, redeemed)
 	w.commit(stream, runner, append(up, run.AgentStarted{Attempt: a.id})...)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/toolcrib/toolcrib/domain/calls"
 	"github.com/toolcrib/toolcrib/handlers/narrate"
@@ -33,7 +34,10 @@ func (p *panel) diagnose(r request, s server, day []usage.Tool) ([]finding, erro
 	if s.Down() {
 		findings = append(findings, finding{"bad", "It gave no tools when it was last tried", s.Handshake.Reason, "Test it", s.At("/tools")})
 	}
-	if test != nil && len(test.Changes) > 0 {
+	if last := s.Handshake; last != nil && !last.Outdated && last.Withheld > 0 && (test == nil || len(test.Changes) == 0) {
+		findings = append(findings, finding{"warn", "Its tools differ from the pinned ones",
+			"The last run went without " + narrate.Count(last.Withheld, "tool") + ". A test shows what has changed.", "Test it", s.At("/tools")})
+	} else if test != nil && len(test.Changes) > 0 {
 		findings = append(findings, finding{"warn", "Its tools differ from the pinned ones",
 			fmt.Sprintf("Changes: %d. Runs get no new or changed tool until it is approved.", len(test.Changes)), "Review", s.At("/tools")})
 	}
@@ -91,8 +95,8 @@ func staleEntries(s server, test *queries.Test) (findings []finding) {
 	case last == nil || last.Reason != "":
 	case test != nil && test.Reachable && (test.ID == last.Run() || last.Outdated):
 		unmatched = test.Unmatched
-	case !last.Outdated && len(last.ToolNames) == last.Tools:
-		unmatched = s.Unmatched(last.ToolNames)
+	case !last.Outdated:
+		unmatched = last.Unmatched
 	}
 	for _, entry := range unmatched {
 		findings = append(findings, finding{"warn", "The allow-list entry " + entry + " matches no tool",
@@ -103,10 +107,15 @@ func staleEntries(s server, test *queries.Test) (findings []finding) {
 
 func deniedTools(s server, day []usage.Tool) (findings []finding) {
 	for _, tool := range day {
-		if tool.Denials > 0 && !s.Allows(tool.Name) {
+		if tool.Denials > 0 && !s.lets(tool.Name) {
 			findings = append(findings, finding{"warn", "Agents call " + tool.Name + ", which is off the allow-list",
 				narrate.Count(tool.Denials, "call") + " denied in the last 24 hours.", "Edit the allow-list", s.At("/tools")})
 		}
 	}
 	return findings
+}
+
+// lets reports whether the allow-list passes what usage counts under a name.
+func (s server) lets(name string) bool {
+	return s.Allows(name) || strings.HasPrefix(name, "resources/") && s.AllowResources || strings.HasPrefix(name, "prompts/") && s.AllowPrompts
 }

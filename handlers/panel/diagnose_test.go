@@ -30,3 +30,14 @@ func TestBrokenToolsAreJudgedByTheLastHourIfItHadCalls(t *testing.T) {
 		}
 	}
 }
+
+func TestDeniedResourcesAreNoFindingOnceTheyAreAllowed(t *testing.T) {
+	var s server
+	s.Allow = []string{"get_*"}
+	day := []usage.Tool{{Name: "resources/read", Denials: 1}, {Name: "prompts/get triage", Denials: 1}}
+	before := deniedTools(s, day)
+	s.AllowResources = true
+	if after := deniedTools(s, day); len(before) != 2 || len(after) != 1 || after[0] != before[1] {
+		t.Errorf("%v became %v", before, after)
+	}
+}

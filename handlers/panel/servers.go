@@ -98,11 +98,10 @@ func (p *panel) allServers(tenant string) (all []*server, err error) {
 	if err := cmp.Or(errServers, err); err != nil {
 		return nil, err
 	}
-	last := p.read.Handshakes(tenant)
 	for _, registration := range registrations {
 		s := &server{Registration: registration}
 		if _, found := slices.BinarySearch(failed, s.Name); found {
-			if s.Handshake, err = last(&s.Server); err != nil {
+			if s.Handshake, err = p.read.Handshake(tenant, &s.Server); err != nil {
 				return nil, err
 			}
 		}
@@ -117,7 +116,7 @@ func (p *panel) findServer(r request, tab string) (server, error) {
 	if err != nil {
 		return server{}, err
 	}
-	handshake, err := p.read.Handshakes(r.Tenant)(&registration.Server)
+	handshake, err := p.read.Handshake(r.Tenant, &registration.Server)
 	return server{Registration: registration, Handshake: handshake, Tab: tab}, err
 }
 

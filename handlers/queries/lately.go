@@ -48,29 +48,13 @@ type Handshake struct {
 	Outdated bool
 }
 
-// Handshakes returns a function that finds a registration's, which is nil if none is known.
-// It reads each run once, as one run has usually brought up most servers.
-func (r Reader) Handshakes(tenant string) func(*registry.Server) (*Handshake, error) {
-	given := map[string][]registry.Ref{}
-	return func(server *registry.Server) (*Handshake, error) {
-		last, found, err := handshakes.Last(r.Log.Views, tenant, server.Name)
-		if !found {
-			return nil, err
-		}
-		if given[last.Run()] == nil {
-			s, err := runs.Get(r.Log.Views, tenant, last.Run())
-			if err != nil {
-				return nil, err
-			}
-			given[last.Run()] = s.Spec.Servers
-		}
-		for _, ref := range given[last.Run()] {
-			if ref.Name == server.Name && ref.ID == server.ID {
-				return &Handshake{Handshake: last, Outdated: ref.Revision != server.Revision}, nil
-			}
-		}
-		return nil, nil
+// Handshake returns a registration's, or nil.
+func (r Reader) Handshake(tenant string, server *registry.Server) (*Handshake, error) {
+	last, found, err := handshakes.Last(r.Log.Views, tenant, server.Name, server.ID)
+	if !found {
+		return nil, err
 	}
+	return &Handshake{Handshake: last, Outdated: last.Revision != server.Revision}, err
 }
 
 // Prompt returns what a run was asked to do, or nothing once that has expired.

@@ -1,4 +1,4 @@
-// Package handshakes remembers how each server last came up, and each registration's last test.
+// Package handshakes remembers how each registration last came up, and its last test.
 package handshakes
 
 import (
@@ -19,7 +19,7 @@ type Projection struct{}
 // Schema creates its tables.
 func (Projection) Schema() string {
 	return `
-CREATE TABLE handshakes (tenant TEXT, server TEXT, failed INTEGER, handshake TEXT, PRIMARY KEY (tenant, server));
+CREATE TABLE handshakes (tenant TEXT, server TEXT, registration INTEGER, failed INTEGER, handshake TEXT, PRIMARY KEY (tenant, server, registration));
 CREATE TABLE last_tests (tenant TEXT, server TEXT, registration INTEGER, run TEXT, PRIMARY KEY (tenant, server, registration)) WITHOUT ROWID;`
 }
 
@@ -34,7 +34,11 @@ func (h *Handshake) Run() string { return run.Of(h.Attempt) }
 
 // Apply takes in the next commits.
 func (Projection) Apply(tx *sql.Tx, commits []*event.Commit) error {
-	latest := map[[2]string]*Handshake{}
+	type registration struct {
+		tenant, name string
+		id           int64
+	}
+	latest := map[registration]*Handshake{}
 	for _, c := range commits {
 		if kind, _ := c.Subject(); kind != run.StreamKind {
 			continue
@@ -45,7 +49,7 @@ func (Projection) Apply(tx *sql.Tx, commits []*event.Commit) error {
 			case run.ServerAttached{}.Type(), run.ServerDropped{}.Type():
 				h := &Handshake{Time: r.Time}
 				err = json.Unmarshal(r.Data, &h.ServerAttached)
-				latest[[2]string{c.Tenant, h.Name}] = h
+				latest[registration{c.Tenant, h.Name, h.ID}] = h
 			case run.Dispatched{}.Type():
 				err = noteTest(tx, c.Tenant, r.Data)
 			}
@@ -55,7 +59,7 @@ func (Projection) Apply(tx *sql.Tx, commits []*event.Commit) error {
 		}
 	}
 	for key, h := range latest {
-		if _, err := tx.Exec(`REPLACE INTO handshakes VALUES (?, ?, ?, ?)`, key[0], key[1], h.Reason != "", rows.JSON(h)); err != nil {
+		if _, err := tx.Exec(`REPLACE INTO handshakes VALUES (?, ?, ?, ?, ?)`, key.tenant, key.name, key.id, h.Reason != "", rows.JSON(h)); err != nil {
 			return err
 		}
 	}
@@ -74,14 +78,14 @@ func noteTest(tx *sql.Tx, tenant string, dispatched []byte) error {
 	return err
 }
 
-// Last returns the latest handshake with any registration of a name.
-func Last(q rows.Querier, tenant, server string) (h Handshake, found bool, err error) {
-	return rows.One[Handshake](q, `SELECT handshake FROM handshakes WHERE tenant = ? AND server = ?`, tenant, server)
+// Last returns the latest handshake with a registration.
+func Last(q rows.Querier, tenant, server string, registration int64) (h Handshake, found bool, err error) {
+	return rows.One[Handshake](q, `SELECT handshake FROM handshakes WHERE tenant = ? AND server = ? AND registration = ?`, tenant, server, registration)
 }
 
-// Failed returns the names whose latest handshake failed, in order.
+// Failed returns the names that have a registration whose latest handshake failed, in order.
 func Failed(q rows.Querier, tenant string) ([]string, error) {
-	return rows.Column[string](q, `SELECT server FROM handshakes WHERE tenant = ? AND failed ORDER BY server`, tenant)
+	return rows.Column[string](q, `SELECT DISTINCT server FROM handshakes WHERE tenant = ? AND failed ORDER BY server`, tenant)
 }
 
 // LastTest returns the id of a registration's latest test, or nothing.

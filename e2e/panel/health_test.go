@@ -1,0 +1,25 @@
+package panel_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/toolcrib/toolcrib/e2e/crib"
+)
+
+func TestABrokenRegistrationIsNotHiddenByItsNamesake(t *testing.T) {
+	c, s := crib.New(t), newTracker(t)
+	s.add("get", "", fine)
+	c.Run("mcp", "add", "tracker", "--url", s.URL)
+	c.Run("mcp", "add", "tracker", "--role", "qa", "--", "not-installed")
+	c.Run("exec", "--role", "qa", "--", "true")
+	c.Pipe("tracker get\n", "exec", "--", c.Binary, "demo", "agent")
+	v := visit(t, c)
+	v.expect("the role's", v.get("/servers/tracker?role=qa"), http.StatusOK, "It gave no tools")
+	v.expect("the tenant's", v.get("/servers/tracker"), http.StatusOK, "Passed")
+	list := v.get("/servers").body
+	if strings.Count(list, `"badge bad">no tools`) != 1 {
+		t.Errorf("the list reads:\n%s", list)
+	}
+}
