@@ -18,8 +18,9 @@ func TestABrokenRegistrationIsNotHiddenByItsNamesake(t *testing.T) {
 	v := visit(t, c)
 	v.expect("the role's", v.get("/servers/tracker?role=qa"), http.StatusOK, "It gave no tools")
 	v.expect("the tenant's", v.get("/servers/tracker"), http.StatusOK, "Passed")
+	v.expect("the figures", v.get("/servers/tracker?role=qa"), http.StatusOK, "of all 2 registrations")
 	list := v.get("/servers").body
-	if strings.Count(list, `"badge bad">no tools`) != 1 {
+	if strings.Count(list, `"badge bad">no tools`) != 1 || strings.Count(list, `<td class="num">1</td>`) != 1 {
 		t.Errorf("the list reads:\n%s", list)
 	}
 }

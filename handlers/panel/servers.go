@@ -44,6 +44,8 @@ type server struct {
 	Handshake *queries.Handshake
 	Usage     chart
 	Tab       string
+	// Repeats says that the row above has the same name. Calls are counted by name, so that row has them.
+	Repeats bool
 }
 
 // At returns the address of one of the registration's pages or actions.
@@ -79,7 +81,8 @@ func (p *panel) servers(r request) (view, error) {
 	for _, t := range totals {
 		list.Calls, list.Failures, charts[t.Server] = list.Calls+t.Calls, list.Failures+t.Failures, chartOf(t)
 	}
-	for _, s := range all {
+	for i, s := range all {
+		s.Repeats = i > 0 && all[i-1].Name == s.Name
 		if s.Usage = charts[s.Name]; s.State != registry.Active {
 			continue
 		}
@@ -129,10 +132,12 @@ const maxUsageRows = 200
 
 type usagePage struct {
 	server
-	Tools    []usage.Tool
-	More     int
-	Denials  int64
-	Findings []finding
+	Tools   []usage.Tool
+	More    int
+	Denials int64
+	// Registrations is how many have this name, and so share the figures.
+	Registrations int
+	Findings      []finding
 }
 
 func (p *panel) serverUsage(r request) (view, error) {
@@ -149,6 +154,8 @@ func (p *panel) serverUsage(r request) (view, error) {
 	for _, tool := range report.Tools {
 		page.Denials += tool.Denials
 	}
+	entry, errEntry := active.Entry(p.Log.Views, r.Tenant, s.Name)
+	page.Registrations = len(entry.Registrations)
 	page.Findings, err = p.diagnose(r, s, report.Tools)
-	return serverView(s, &page), err
+	return serverView(s, &page), cmp.Or(errEntry, err)
 }
