@@ -24,3 +24,13 @@ func TestABrokenRegistrationIsNotHiddenByItsNamesake(t *testing.T) {
 		t.Errorf("the list reads:\n%s", list)
 	}
 }
+
+func TestAPassedTestDoesNotReadAsFailedOnceItHasExpired(t *testing.T) {
+	c, s := crib.New(t), newTracker(t)
+	s.add("get", "", fine)
+	c.Serve("--retention", "1s")
+	c.Run("mcp", "add", "tracker", "--url", s.URL)
+	c.Try("", "mcp", "test", "tracker") // on a slow machine its result may already be gone
+	v := visit(t, c)
+	crib.Eventually(t, "the page asks for a new test", func() bool { return strings.Contains(v.get("/servers/tracker/tools").body, `id="untested"`) })
+}

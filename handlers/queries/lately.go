@@ -16,7 +16,7 @@ type Test struct {
 	Time time.Time
 }
 
-// LastTest returns a registration's latest test, or nil. Its tools are judged by the allow-list and the pins as they are now.
+// LastTest returns a registration's latest test, or nil if none is kept. Its tools are judged by the allow-list and the pins as they are now.
 func (r Reader) LastTest(ctx context.Context, tenant string, now *registry.Server) (*Test, error) {
 	id, err := handshakes.LastTest(r.Log.Views, tenant, now.Name, now.ID)
 	if id == "" {
@@ -27,7 +27,10 @@ func (r Reader) LastTest(ctx context.Context, tenant string, now *registry.Serve
 		return nil, err
 	}
 	p := Test{Time: s.Dispatched}
-	if p.Probe, err = r.Probe(ctx, tenant, id); err != nil || !p.Reachable {
+	switch p.Probe, err = r.Probe(ctx, tenant, id); {
+	case p.State.Over() && p.Reason == expired:
+		return nil, err
+	case err != nil || !p.Reachable:
 		return &p, err
 	}
 	names := make([]string, len(p.Tools))

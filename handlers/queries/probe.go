@@ -34,6 +34,8 @@ type Change struct {
 	Now    json.RawMessage `json:"now,omitempty" doc:"Absent if the tool is gone."`
 }
 
+const expired = "the result has expired"
+
 // Probe returns a test of a server as far as it has got.
 func (r Reader) Probe(ctx context.Context, tenant, id string) (Probe, error) {
 	found, err := r.Run(ctx, tenant, id)
@@ -53,7 +55,7 @@ func (r Reader) Probe(ctx context.Context, tenant, id string) (Probe, error) {
 	}
 	if p.Name == "" { // no report came, or it has expired
 		p.Name, p.Stage = server.Name, cmp.Or(server.Stage, "runner")
-		p.Reason = cmp.Or(found.Reason, server.Reason, "the result has expired")
+		p.Reason = cmp.Or(found.Reason, server.Reason, expired)
 	}
 	if p.Reachable = p.Reason == ""; p.Reachable && p.Server.Pinned != nil {
 		p.Changes, err = r.changes(ctx, tenant, p.Server.Pinned, p.Tools)
