@@ -1,9 +1,11 @@
 package panel
 
 import (
+	"cmp"
 	"errors"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/toolcrib/toolcrib/domain/refuse"
@@ -81,11 +83,7 @@ func splitPatch(patch string) (files []changedFile, cut bool) {
 		}
 		line = strings.TrimRight(line, "\r\n")
 		if paths, ok := strings.CutPrefix(line, "diff --git "); ok || files == nil {
-			_, name, _ := strings.Cut(paths, " b/")
-			if name == "" { // git has quoted it
-				name = paths
-			}
-			files, inHunk = append(files, changedFile{Name: name}), false
+			files, inHunk = append(files, changedFile{Name: newName(paths)}), false
 		}
 		file := &files[len(files)-1]
 		switch inHunk = inHunk || strings.HasPrefix(line, "@@"); {
@@ -99,6 +97,17 @@ func splitPatch(patch string) (files []changedFile, cut bool) {
 		file.Lines = append(file.Lines, clip(1000, line))
 	}
 	return files, false
+}
+
+// newName reads the second of a header's two paths. Git quotes one that is not plain ASCII.
+func newName(paths string) string {
+	if _, quoted, ok := strings.Cut(paths, ` "b/`); ok {
+		if name, err := strconv.Unquote(`"` + quoted); err == nil {
+			return name
+		}
+	}
+	_, name, _ := strings.Cut(paths, " b/")
+	return cmp.Or(name, paths)
 }
 
 // worthShowing matches the lines of a file's header that its name does not already tell.
