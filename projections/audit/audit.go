@@ -89,22 +89,23 @@ type glance struct {
 }
 
 // glanceAt can search for a field's name because a quote within a JSON string is always escaped.
-func glanceAt(data []byte) glance {
-	g := glance{
-		server: textAfter(data, `server":"`), tool: textAfter(data, `tool":"`), outcome: textAfter(data, `outcome":"`),
-		announced: bytes.Contains(data, []byte(`nnounced":true`)),
-	}
-	if method := textAfter(data, `method":"`); len(method) > 0 {
+// It takes the fields in the order in which a call has them.
+func glanceAt(data []byte) (g glance) {
+	g.server, data = textAfter(data, `server":"`)
+	if g.tool, data = textAfter(data, `tool":"`); bytes.HasPrefix(data, []byte(`,"method"`)) {
+		method, _ := textAfter(data, `method":"`)
 		g.tool = []byte((&calls.Call{Method: string(method), Tool: string(g.tool)}).Name())
 	}
+	g.outcome, data = textAfter(data, `outcome":"`)
+	g.announced = bytes.Contains(data, []byte(`nnounced":true`))
 	return g
 }
 
-func textAfter(data []byte, lead string) []byte {
-	_, rest, _ := bytes.Cut(data, []byte(lead))
-	text, _, _ := bytes.Cut(rest, []byte(`"`))
-	if bytes.IndexByte(text, '\\') >= 0 {
-		return []byte(gjson.ParseBytes(data[len(data)-len(rest)-1:]).Str)
+func textAfter(data []byte, lead string) (text, rest []byte) {
+	_, from, _ := bytes.Cut(data, []byte(lead))
+	if text, rest, _ = bytes.Cut(from, []byte(`"`)); bytes.IndexByte(text, '\\') >= 0 {
+		quoted := gjson.ParseBytes(data[len(data)-len(from)-1:])
+		return []byte(quoted.Str), from[len(quoted.Raw)-1:]
 	}
-	return text
+	return text, rest
 }
