@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"context"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net/http/httptest"
 	"os"
@@ -10,13 +12,19 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
 
 	"github.com/toolcrib/toolcrib/e2e/broker"
 	"github.com/toolcrib/toolcrib/e2e/crib"
 	"github.com/toolcrib/toolcrib/infra/kafka"
 )
 
-func init() { onOneBroker["TLS and SASL"] = tlsAndSASL }
+func init() {
+	onOneBroker["TLS and SASL"] = tlsAndSASL
+	onOneBroker["quota"] = aThrottledReadIsNoMiss
+}
 
 const kafkaPassword = "the-password-for-kafka"
 
@@ -24,6 +32,7 @@ const kafkaPassword = "the-password-for-kafka"
 var guarded struct{ address, ca string }
 
 func withGuardedListener(t *testing.T) broker.Options {
+	t.Setenv(kafka.PasswordVariable, kafkaPassword) // for the tests that sign in themselves
 	issuer := httptest.NewTLSServer(nil)
 	issuer.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(issuer.TLS.Certificates[0].PrivateKey)
@@ -40,7 +49,7 @@ listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL
 ssl.keystore.type=PEM
 ssl.keystore.location=%s
 sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
-listener.name.sasl_ssl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_crib="%s";
+listener.name.sasl_ssl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_crib="%s" user_slow="%[4]s";
 listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=%[5]s
 listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=%[5]s
 `, listeners, guarded.address, keys, kafkaPassword, "org.apache.kafka.common.security.scram.ScramLoginModule required;")
@@ -73,4 +82,33 @@ func tlsAndSASL(t *testing.T, k *broker.Cluster) {
 			t.Fatalf("the node has logged the password: %s", n.process.Output())
 		}
 	}
+}
+
+// A backup or a rotation passes over a value that is missing, and a node that misses the locker's seed writes another.
+func aThrottledReadIsNoMiss(t *testing.T, k *broker.Cluster) {
+	url := k.URL()
+	_, prefix, _ := strings.Cut(url, "?")
+	createTopic(t, k, url, "values", 1, 1)
+	topic := parse(t, "kafka://slow@"+guarded.address+"?"+prefix+"&sasl=plain&ca="+guarded.ca).Topic("values")
+	defer topic.Close()
+	_, err := topic.Write(t.Context(), 0, kafka.Record{Value: make([]byte, 100_000)})
+	crib.Must(t, err)
+	if _, err := topic.At(t.Context(), 0, 1); !errors.Is(err, kafka.ErrNoRecord) {
+		t.Fatalf("at the end: %v", err)
+	}
+	reply, err := k.Admin.AlterClientQuotas(t.Context(), &kafkago.AlterClientQuotasRequest{Entries: []kafkago.AlterClientQuotaEntry{{
+		Entities: []kafkago.AlterClientQuotaEntity{{EntityType: "user", EntityName: "slow"}},
+		Ops:      []kafkago.AlterClientQuotaOps{{Key: "consumer_byte_rate", Value: 9000}},
+	}}})
+	crib.Must(t, err)
+	crib.Must(t, reply.Entries[0].Error)
+	crib.Eventually(t, "the broker throttles", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		defer cancel()
+		_, err := topic.At(ctx, 0, 0)
+		if errors.Is(err, kafka.ErrNoRecord) {
+			t.Fatal("a record that the broker has is said to be missing")
+		}
+		return err != nil && strings.Contains(err.Error(), "quota")
+	})
 }

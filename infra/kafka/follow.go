@@ -129,14 +129,14 @@ func (f *Follower) read(ctx context.Context, partition int, at Place, known bool
 
 // recognize checks that the record read last is still what it was.
 func (f *Follower) recognize(ctx context.Context, partition int, at Place) error {
-	records, _, err := f.topic.fetch(ctx, partition, at.Next-1, 1, 0)
+	last, err := f.topic.at(ctx, partition, at.Next-1)
 	switch {
-	case err != nil && !errors.Is(err, kafkago.OffsetOutOfRange):
-		return err
-	case len(records) > 0 && records[0].Offset == at.Next-1:
-		if crc32.ChecksumIEEE(records[0].Value) == at.Last {
+	case err == nil:
+		if crc32.ChecksumIEEE(last.Value) == at.Last {
 			return nil
 		}
+	case !errors.Is(err, ErrNoRecord):
+		return err
 	case f.Kind == Compacted:
 		return nil
 	}

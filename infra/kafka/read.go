@@ -18,20 +18,34 @@ import (
 // ErrNoRecord means that a partition has no record at an offset.
 var ErrNoRecord = errors.New("there is no record at that offset")
 
+var errWithheld = errors.New("the broker holds back a record that it has: see whether a quota throttles this client")
+
 // At returns one record, or ErrNoRecord.
-func (t *Topic) At(ctx context.Context, partition int, offset int64) (Record, error) {
-	var records []Record
-	err := retry(ctx, func(ctx context.Context) (err error) {
-		records, _, err = t.fetch(ctx, partition, offset, 1, 0)
+func (t *Topic) At(ctx context.Context, partition int, offset int64) (r Record, err error) {
+	err = retry(ctx, func(ctx context.Context) (err error) {
+		r, err = t.at(ctx, partition, offset)
 		return err
 	})
-	if errors.Is(err, kafkago.OffsetOutOfRange) || err == nil && (len(records) == 0 || records[0].Offset != offset) {
+	return r, t.failure(err)
+}
+
+// at does not take an empty reply to mean that there is no record. A broker that throttles us
+// answers so too, as does a new leader that has yet to learn how much was acknowledged.
+func (t *Topic) at(ctx context.Context, partition int, offset int64) (Record, error) {
+	records, next, err := t.fetch(ctx, partition, offset, 1, 0)
+	switch {
+	case len(records) > 0 && records[0].Offset == offset:
+		return records[0], nil
+	case next > offset || errors.Is(err, kafkago.OffsetOutOfRange):
+		return Record{}, ErrNoRecord
+	case err != nil:
+		return Record{}, err
+	}
+	found, err := t.offsets(ctx, kafkago.LastOffsetOf(partition))
+	if err == nil && len(found) > 0 && found[0].LastOffset <= offset {
 		return Record{}, ErrNoRecord
 	}
-	if err != nil {
-		return Record{}, t.failure(err)
-	}
-	return records[0], nil
+	return Record{}, cmp.Or(err, errWithheld)
 }
 
 // Ends returns, for each of the first partitions, the offset after its last record.

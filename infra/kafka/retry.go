@@ -20,5 +20,5 @@ func lasting(err error) bool {
 		return !code.Temporary() && code != kafkago.BrokerNotAvailable && code != kafkago.ReplicaNotAvailable && code != kafkago.Unknown
 	}
 	_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return distrusted || errors.Is(err, errClosed)
+	return distrusted || errors.Is(err, errClosed) || errors.Is(err, ErrNoRecord)
 }
