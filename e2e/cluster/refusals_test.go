@@ -24,6 +24,7 @@ import (
 
 func init() {
 	onOneBroker["unfit settings"] = unfitSettingsAreRefused
+	onOneBroker["brokers that are not up yet"] = aLogIsNotFoundedOnTheFirstBrokerUp
 	onOneBroker["changed partitions"] = changedPartitionsAreRefused
 	onOneBroker["a log made again"] = aLogMadeAgainIsRefused
 	onOneBroker["a locker made again"] = aLockerMadeAgainIsRefused
@@ -144,6 +145,13 @@ func unfitSettingsAreRefused(t *testing.T, k *broker.Cluster) {
 	crib.Eventually(t, "the node stops writing", func() bool { return appended() != nil })
 	wantError(t, appended(), "set retention.ms=-1")
 	crib.Must(t, m.Sync(t.Context()))
+}
+
+func aLogIsNotFoundedOnTheFirstBrokerUp(t *testing.T, k *broker.Cluster) {
+	url := strings.Replace(k.URL(), "?", ","+broker.FreeAddress(t)+","+broker.FreeAddress(t)+"?", 1)
+	_, err := tryJoin(t, url)
+	wantError(t, err, "cannot be created with 3 replicas")
+	join(t, url+"&replicas=1")
 }
 
 func changedPartitionsAreRefused(t *testing.T, k *broker.Cluster) {

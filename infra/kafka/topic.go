@@ -156,6 +156,8 @@ func (t *Topic) Ensure(ctx context.Context, partitions int, settings func(replic
 	if !errors.Is(err, ErrNoTopic) {
 		return shape, t.failure(err)
 	}
+	// Kafka lists only the brokers that are up. A topic made while the others start would stay without replicas.
+	brokers = max(brokers, len(t.address.Brokers))
 	wanted := kafkago.TopicConfig{Topic: t.Name, NumPartitions: partitions, ReplicationFactor: cmp.Or(t.address.Replicas, min(brokers, 3))}
 	all := map[string]string{"min.insync.replicas": strconv.Itoa(min(wanted.ReplicationFactor, 2))}
 	maps.Copy(all, settings(wanted.ReplicationFactor))
@@ -167,7 +169,10 @@ func (t *Topic) Ensure(ctx context.Context, partitions int, settings func(replic
 		if err != nil {
 			return err
 		}
-		if err := reply.Errors[t.Name]; err != nil && !errors.Is(err, kafkago.TopicAlreadyExists) {
+		switch err := reply.Errors[t.Name]; {
+		case errors.Is(err, kafkago.InvalidReplicationFactor):
+			return fmt.Errorf("it cannot be created with %d replicas: start the other brokers, or choose fewer with ?replicas=N (%w)", wanted.ReplicationFactor, err)
+		case err != nil && !errors.Is(err, kafkago.TopicAlreadyExists):
 			return fmt.Errorf("it cannot be created: %w", err)
 		}
 		shape, _, err = t.layout(ctx)
