@@ -2,16 +2,42 @@ package cluster
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/toolcrib/toolcrib/e2e/broker"
 	"github.com/toolcrib/toolcrib/e2e/crib"
 	"github.com/toolcrib/toolcrib/e2e/mockesdb"
+	"github.com/toolcrib/toolcrib/handlers/bus"
 )
 
 func init() {
 	onOneBroker["EventStoreDB with topics"] = func(t *testing.T, k *broker.Cluster) {
 		anyNodeTakesAnyRequest(t, newSite(t, esdbURL(mockesdb.Options{}.Start(t)), "--topics", k.URL()))
+	}
+	onOneBroker["topics that outlive their log"] = aNewLogIsExportedFromItsStart
+}
+
+func aNewLogIsExportedFromItsStart(t *testing.T, k *broker.Cluster) {
+	url := k.URL()
+	old, o := newSite(t, esdbURL(mockesdb.Options{}.Start(t)), "--topics", url).node(), newOutsider(t, url)
+	next := listen[bus.CloudEvent](o, bus.Events)
+	// set returns the id of the first event about a secret of this name, or one that begins so.
+	set := func(n *node, names ...string) string {
+		for _, name := range names {
+			n.Pipe("value", "secret", "set", name)
+		}
+		for {
+			if e, _ := next(); strings.HasPrefix(e.Subject, "secret/"+names[0]) {
+				return e.ID
+			}
+		}
+	}
+	set(old, "first")
+	set(old, "second") // so the cursor after the first has been saved
+	old.stop()
+	if id := set(newSite(t, esdbURL(mockesdb.Options{}.Start(t)), "--topics", url).node(), "new", "new2", "new3"); id != "default/1" {
+		t.Fatalf("the new log's events begin at %s", id)
 	}
 }
 

@@ -33,7 +33,13 @@ const exportPause = 200 * time.Millisecond
 
 // export offers each tenant's events from its cursor on. One node does so at a time. A cursor
 // is saved after its events are out, so a hand-over may repeat some and loses none.
+//
+// A cursor's name has the log's id: the topics may outlive a log, and its successor be shorter.
 func (s service) export(ctx context.Context, cursors map[string]int64, save func(context.Context, map[string]int64) error) error {
+	log, err := s.Log.Mark(eventlog.IDName)
+	if err != nil {
+		return err
+	}
 	changed, stop := s.Log.Watch(eventlog.Topic{})
 	defer stop()
 	for {
@@ -42,12 +48,13 @@ func (s service) export(ctx context.Context, cursors map[string]int64, save func
 			return err
 		}
 		for _, tenant := range tenants {
+			name := log + " " + tenant
 			head, err := s.Log.Head(tenant)
-			for err == nil && cursors[tenant] < head {
+			for err == nil && cursors[name] < head {
 				var last int64
-				if last, err = s.exportPage(ctx, tenant, cursors[tenant]); err == nil {
-					cursors[tenant] = last
-					err = save(ctx, map[string]int64{tenant: last})
+				if last, err = s.exportPage(ctx, tenant, cursors[name]); err == nil {
+					cursors[name] = last
+					err = save(ctx, map[string]int64{name: last})
 				}
 			}
 			if err != nil {
