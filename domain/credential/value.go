@@ -66,13 +66,15 @@ func (v Value) Check(what string) error {
 
 // Seal moves the value to the locker, unless show leaves nothing of it out.
 func (v *Value) Seal(seal event.Seal, show func(text string) string) (err error) {
-	if v.Sealed != "" {
+	shown := show(v.Text)
+	switch {
+	case shown == v.Text:
 		return nil
+	case v.Sealed != "": // a literal was typed over the stars
+		return refuse.Invalid("a sealed value has been given new text: give it in full, without \"sealed\"")
 	}
-	if shown := show(v.Text); shown != v.Text {
-		v.Sealed, err = seal(event.Credential, []byte(v.Text))
-		v.Text = shown
-	}
+	v.Sealed, err = seal(event.Credential, []byte(v.Text))
+	v.Text = shown
 	return err
 }
 

@@ -103,6 +103,11 @@ func testSignedCommands(t *testing.T, k *broker.Cluster) {
 
 	wantFailure(t, o.Crib, "has the level dispatcher", "publish", "--key", dispatcher, o.save("remove.json", `{"type": "server.remove", "data": {"name": "git"}}`))
 	wantFailure(t, o.Crib, "cannot hold a literal", "publish", "--key", admin, o.save("secret.json", `{"type": "secret.set", "data": {"name": "pat", "value": "hunter22"}}`))
+	wantFailure(t, o.Crib, "has been given new text", "publish", "--key", admin, o.save("edited.json",
+		`{"type": "agent.change", "data": {"name": "fixer", "command": ["true"], "env": [{"name": "KEY", "text": "hunter22", "sealed": "s0"}]}}`))
+	const revoke = `{"id": "1", "type": "server.revoke", "data": {"name": "git"}}`
+	wantFailure(t, o.Crib, "the id of an earlier one", "publish", "--key", admin, o.save("twice.json", setUp+revoke))
+	wantIn(t, o.Try(revoke, "publish", "-", "--key", admin).Stderr, "nothing was done now")
 
 	root, err := crib.Root()
 	crib.Must(t, err)

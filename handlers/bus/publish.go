@@ -25,6 +25,9 @@ func Publish(ctx context.Context, to *topics.PubSub, key signed.Key, envelopes [
 		if err := commands.CheckPublishable(envelope); err != nil {
 			return fmt.Errorf("command %d: %w", i+1, err)
 		}
+		if waiting[envelope.ID] {
+			return fmt.Errorf("command %d has the id of an earlier one, and could be taken for its repeat: give it another", i+1)
+		}
 		payload, err := key.Sign(envelope)
 		if err != nil {
 			return err
@@ -46,7 +49,7 @@ func Publish(ctx context.Context, to *topics.PubSub, key signed.Key, envelopes [
 	}
 	for m := range replies {
 		var reply Reply
-		if m.Ack(); json.Unmarshal(m.Payload, &reply) == nil && reply.Key == key.KeyID && waiting[reply.ID] {
+		if m.Ack(); json.Unmarshal(m.Payload, &reply) == nil && reply.Key == key.KeyID && waiting[reply.ID] && (reply.Outcome != nil || reply.Refusal != nil) {
 			delete(waiting, reply.ID)
 			if replied(reply); len(waiting) == 0 {
 				return nil

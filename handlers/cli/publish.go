@@ -92,6 +92,9 @@ func (a *app) printReply(reply bus.Reply) {
 	case reply.Refusal != nil:
 		a.notef("%s was refused: %s", reply.ID, reply.Refusal.Message)
 	default:
+		if reply.Outcome.Repeat {
+			a.notef("the id %s has been used before, so nothing was done now; this is what it did then", reply.ID)
+		}
 		a.printf("%s", strings.TrimSpace(reply.ID+" "+cmp.Or(strings.Join(reply.Outcome.Events, ","), "unchanged")+" "+reply.Outcome.Run))
 	}
 }
