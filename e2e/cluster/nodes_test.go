@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -95,6 +96,8 @@ func aWipedNodeRebuilds(t *testing.T, s *site) {
 	before := checkpoint(n.Crib)
 	n.stop()
 	wantFailure(t, n.Crib, "the log of this home is at", "mcp", "list")
+	crib.Must(t, os.WriteFile(n.Home.Data(home.LogFile), []byte(strings.Repeat("damage", 1000)), 0o600))
+	n.refuses("is damaged", "only a copy")
 
 	n.wipe()
 	n.start()

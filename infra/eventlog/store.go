@@ -29,20 +29,25 @@ var ErrDamaged = errors.New("the log is damaged")
 
 // Store is a node's copy of the accepted commits.
 type Store struct {
-	path string
-	db   *sqlite.DB
-	grew chan struct{} // told after each write
+	path   string
+	remedy string // for damage
+	db     *sqlite.DB
+	grew   chan struct{} // told after each write
 }
 
 // OpenStore opens the store at path, and creates it if need be.
-func OpenStore(path string) (*Store, error) { return openStore(path, sqlite.Durable) }
+func OpenStore(path string) (*Store, error) {
+	return openStore(path, sqlite.Durable, "restore it from a backup")
+}
 
 // OpenCopy does so for a node whose log is remote. It does not wait for its disk: what a
 // power cut takes from it, the back end brings again.
-func OpenCopy(path string) (*Store, error) { return openStore(path, sqlite.Rebuildable) }
+func OpenCopy(path string) (*Store, error) {
+	return openStore(path, sqlite.Rebuildable, "it is only a copy, so move its folder away and start the node again")
+}
 
-func openStore(path string, durability sqlite.Durability) (*Store, error) {
-	s := &Store{path: path, grew: make(chan struct{}, 1)}
+func openStore(path string, durability sqlite.Durability, remedy string) (*Store, error) {
+	s := &Store{path: path, remedy: remedy, grew: make(chan struct{}, 1)}
 	var err error
 	if s.db, err = sqlite.Open(path, durability); err != nil {
 		return nil, s.failure(err)
@@ -140,7 +145,7 @@ func (s *Store) failure(err error) error {
 }
 
 func (s *Store) damaged(how string) error {
-	return fmt.Errorf("%w (%s: %s): restore it from a backup", ErrDamaged, s.path, how)
+	return fmt.Errorf("%w (%s: %s): %s", ErrDamaged, s.path, how, s.remedy)
 }
 
 // tell wakes whoever waits on a channel with a buffer of one, now or later.
