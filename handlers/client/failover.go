@@ -8,6 +8,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolcrib/toolcrib/domain/refuse"
@@ -26,7 +28,9 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte) (io
 	first := c.preferred.Load()
 	for turn := first; turn < first+int64(len(addresses)); turn++ {
 		address := addresses[int(turn)%len(addresses)]
-		reply, err := c.do(ctx, method, address, path, body, len(addresses) > 1)
+		var connected atomic.Bool
+		traced := httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+		reply, err := c.do(traced, method, address, path, body, len(addresses) > 1)
 		untouched := method == http.MethodGet
 		switch {
 		case err == nil && reply.StatusCode < 300:
@@ -42,7 +46,7 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte) (io
 			untouched, failure = false, context.Cause(ctx)
 		default:
 			op, isOp := errors.AsType[*net.OpError](err)
-			untouched = untouched || isOp && op.Op == "dial"
+			untouched = untouched || !connected.Load() || isOp && op.Op == "dial" // a pooled connection may have died unused
 			failure = refuse.Unavailable("no answer from the control plane at %s (%v): check that it is running", address, cmp.Or(errors.Unwrap(err), err))
 		}
 		if c.preferred.CompareAndSwap(turn, turn+1); !untouched {
