@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/toolcrib/toolcrib/domain/access"
+	"github.com/toolcrib/toolcrib/domain/registry"
 	"github.com/toolcrib/toolcrib/domain/run"
 	"github.com/toolcrib/toolcrib/e2e/crib"
 )
@@ -54,6 +56,34 @@ func TestAManagedRunnerServesTenantsInTurn(t *testing.T) {
 	}
 	if state := r.show(own).State; state != run.Queued {
 		t.Errorf("a run for the self-hosted pool is %s", state)
+	}
+}
+
+func TestOneTenantsProbesHoldUpNoOther(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.serve("--no-runner")
+	a, b := r.tenant("a"), r.tenant("b")
+	a.addTracker()
+	b.addTracker()
+	for tenant, probes := range map[string]int{"a": 3, "b": 1} {
+		api := r.Client(r.Run("token", "create", "ci", "--as", "dispatcher", "--tenant", tenant))
+		for range probes {
+			_, err := api.Send(t.Context(), "", run.TestServer{Selector: registry.Selector{Name: "tracker"}, Pool: access.Managed})
+			crib.Must(t, err)
+		}
+	}
+	b.dispatch("true", "--pool", "managed")
+
+	runner := r.Client(r.Run("token", "create", "shared", "--as", "runner", "--pool", "managed"))
+	var order []string
+	for _, full := range []bool{false, true, true, true, false} {
+		got, err := runner.Claim(t.Context(), run.Claim{Full: full})
+		crib.Must(t, err)
+		order = append(order, got.Tenant+":"+string(got.Run.Kind))
+	}
+	if got := strings.Join(order, " "); got != "b:coding a:probe b:probe a:probe a:probe" {
+		t.Errorf("the turns went %s", got)
 	}
 }
 

@@ -24,7 +24,8 @@ type queue struct {
 
 	mu     sync.Mutex
 	picked map[runs.Place]bool // being claimed right now
-	served string              // the tenant that the managed pool served last
+	// The tenants whose run, and whose probe, the managed pool took last.
+	ran, probed string
 }
 
 type line struct {
@@ -95,36 +96,45 @@ func (h *Handlers) await(ctx context.Context, l line) (place runs.Place, err err
 	return place, err
 }
 
-// pick takes probes first, as someone is waiting for them. The managed pool takes the tenants in turn.
-func (h *Handlers) pick(l line) (runs.Place, error) {
+// pick takes probes first, as someone is waiting for them. The managed pool leaves them to the
+// slots that are theirs while there are runs, or one tenant's probes would hold up all others.
+func (h *Handlers) pick(l line) (place runs.Place, err error) {
+	h.queue.mu.Lock()
+	defer h.queue.mu.Unlock()
+	probesFirst := l.onlyProbes || l.pool != access.Managed
+	if place, err = h.pickKind(l, probesFirst); err != nil || place.ID != "" || l.onlyProbes {
+		return place, err
+	}
+	return h.pickKind(l, !probesFirst)
+}
+
+// pickKind takes a probe, or else a run. The managed pool takes the tenants in turn.
+func (h *Handlers) pickKind(l line, probes bool) (runs.Place, error) {
 	q := &h.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	served := &q.ran
+	if probes {
+		served = &q.probed
+	}
 	tenants := [][2]string{{l.tenant, l.tenant}}
 	if l.pool == access.Managed {
-		tenants = [][2]string{{q.served + "\x01", "~"}, {"", q.served}}
+		tenants = [][2]string{{*served + "\x01", "~"}, {"", *served}}
 	}
-	for _, probes := range []bool{true, false} {
-		for _, span := range tenants {
-			queued, err := runs.Queued(h.Log.Views, l.pool, probes, span[0], span[1], len(q.picked)+1)
-			if err != nil {
-				return runs.Place{}, err
-			}
-			for _, place := range queued {
-				if q.picked[place] {
-					continue
-				}
-				if q.picked == nil {
-					q.picked = map[runs.Place]bool{}
-				}
-				if q.picked[place] = true; l.pool == access.Managed && !probes {
-					q.served = place.Tenant
-				}
-				return place, nil
-			}
+	for _, span := range tenants {
+		queued, err := runs.Queued(h.Log.Views, l.pool, probes, span[0], span[1], len(q.picked)+1)
+		if err != nil {
+			return runs.Place{}, err
 		}
-		if l.onlyProbes {
-			break
+		for _, place := range queued {
+			if q.picked[place] {
+				continue
+			}
+			if q.picked == nil {
+				q.picked = map[runs.Place]bool{}
+			}
+			if q.picked[place] = true; l.pool == access.Managed {
+				*served = place.Tenant
+			}
+			return place, nil
 		}
 	}
 	return runs.Place{}, nil
