@@ -50,8 +50,8 @@ func keysOutside(h home.Home) (paths []string) {
 	if usual, err := home.Default(); err == nil && !sandbox.Contains(h.Path(), usual.Path()) && !sandbox.Contains(usual.Path(), h.Path()) && exists(usual.Path()) {
 		paths = append(paths, usual.Path())
 	}
-	for _, variable := range []string{home.MasterKeyVariable, home.AdminTokenVariable} {
-		if named := os.Getenv(variable + "_FILE"); named != "" {
+	for _, variable := range os.Environ() {
+		if name, named, _ := strings.Cut(variable, "="); isOurs(name) && strings.HasSuffix(name, "_FILE") && named != "" {
 			if path, err := filepath.Abs(named); err == nil {
 				paths = append(paths, path)
 			}
