@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolcrib/toolcrib/domain/registry"
+	"github.com/toolcrib/toolcrib/handlers/narrate"
 )
 
 func init() {
@@ -90,7 +91,7 @@ func newAgentListCommand(a *app) *cobra.Command {
 				return err
 			}
 			return printList(a, agents, "no agents yet: add one with 'toolcrib agent add'", "NAME\tROLE\tMODEL\tRUNS", func(g registry.Agent) []string {
-				return []string{g.Name, g.Role, g.Model, shorten(cmp.Or(string(g.Runtime), shellWords(g.Command)), 80)}
+				return []string{g.Name, g.Role, g.Model, shorten(cmp.Or(string(g.Runtime), narrate.Command(g.Command)), 80)}
 			})
 		},
 	})
@@ -108,7 +109,7 @@ func newAgentShowCommand(a *app) *cobra.Command {
 				return printJSON(a, g)
 			}
 			rows := [][]string{
-				{"name", g.Name}, {"runtime", string(g.Runtime)}, {"command", shellWords(g.Command)},
+				{"name", g.Name}, {"runtime", string(g.Runtime)}, {"command", narrate.Command(g.Command)},
 				{"role", g.Role}, {"model", g.Model}, {"pass-env", strings.Join(g.PassEnv, ",")},
 			}
 			for _, v := range g.Env {

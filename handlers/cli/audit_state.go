@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolcrib/toolcrib/handlers/narrate"
 	"github.com/toolcrib/toolcrib/handlers/queries"
 )
 
@@ -56,7 +57,7 @@ func (a *app) printState(s *queries.State) error {
 	}
 	agents := [][]string{{"AGENT", "ROLE", "RUNS"}}
 	for _, agent := range s.Agents {
-		agents = append(agents, []string{agent.Name, agent.Role, cmp.Or(string(agent.Runtime), shellWords(agent.Command))})
+		agents = append(agents, []string{agent.Name, agent.Role, cmp.Or(string(agent.Runtime), narrate.Command(agent.Command))})
 	}
 	secrets := [][]string{{"SECRET", "VERSION", "SET"}}
 	for _, secret := range s.Secrets {

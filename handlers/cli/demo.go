@@ -16,6 +16,7 @@ import (
 	"github.com/toolcrib/toolcrib/domain/run"
 	"github.com/toolcrib/toolcrib/handlers/client"
 	"github.com/toolcrib/toolcrib/handlers/demo"
+	"github.com/toolcrib/toolcrib/handlers/narrate"
 	"github.com/toolcrib/toolcrib/handlers/node"
 	"github.com/toolcrib/toolcrib/handlers/runner"
 	"github.com/toolcrib/toolcrib/infra/home"
@@ -95,7 +96,7 @@ func (a *app) tour(ctx context.Context, once bool) error {
 		if i := slices.Index(shown, self); i >= 0 {
 			shown[i] = "toolcrib"
 		}
-		fmt.Fprintf(a.stdout, "\n# %s\n$ toolcrib %s\n", step.about, shellWords(shown))
+		fmt.Fprintf(a.stdout, "\n# %s\n$ toolcrib %s\n", step.about, narrate.Command(shown))
 		user := &app{home: a.home, connected: a.connected, stdin: strings.NewReader(step.stdin), stdout: a.stdout, stderr: a.stdout}
 		if user.run(step.args) != 0 {
 			return errors.New("the demo failed at the command above")
@@ -109,7 +110,7 @@ func (a *app) tour(ctx context.Context, once bool) error {
 		return err
 	}
 	fmt.Fprintf(a.stdout, "\n# See it all in the panel. This link signs one browser in:\n%s\n", link)
-	fmt.Fprintf(a.stdout, "\nThe demo stays up until Ctrl-C. Try more, such as 'toolcrib open', in another terminal with TOOLCRIB_HOME=%s\n", shellWords([]string{string(a.home)}))
+	fmt.Fprintf(a.stdout, "\nThe demo stays up until Ctrl-C. Try more, such as 'toolcrib open', in another terminal with TOOLCRIB_HOME=%s\n", narrate.Command([]string{string(a.home)}))
 	<-ctx.Done()
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/domain/credential"
 	"github.com/toolcrib/toolcrib/domain/registry"
+	"github.com/toolcrib/toolcrib/handlers/narrate"
 )
 
 func init() { register("mcp", newMCPAddCommand, newMCPSetCommand) }
@@ -152,7 +153,7 @@ func (a *app) suggestWritable(s *registry.Server) {
 		switch {
 		case err != nil || !info.IsDir() || slices.ContainsFunc(s.Writable, func(w string) bool { return strings.HasPrefix(arg+"/", w+"/") }):
 		case filepath.IsAbs(arg):
-			a.notef("the server can read %s but not write it; if it must: toolcrib mcp set %s --writable %s", arg, s.Name, shellWords([]string{arg}))
+			a.notef("the server can read %s but not write it; if it must: toolcrib mcp set %s --writable %s", arg, s.Name, narrate.Command([]string{arg}))
 		default:
 			a.notef("the server starts in a folder of its own; if %q means the folder here, write ./%[1]s", arg)
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/toolcrib/toolcrib/domain/credential"
 	"github.com/toolcrib/toolcrib/domain/registry"
 	"github.com/toolcrib/toolcrib/handlers/api"
+	"github.com/toolcrib/toolcrib/handlers/narrate"
 	source "github.com/toolcrib/toolcrib/infra/catalog"
 )
 
@@ -129,7 +130,7 @@ func (in *installation) run(ctx context.Context) error {
 // show prints all that the entry chose. What the person gave with --env or --header may be a credential, and is left out.
 func (in *installation) show(plan *catalog.Plan) error {
 	s := &plan.Server
-	rows := [][]string{{"entry", in.entry.Name + " " + in.entry.Version}, {"name", s.Name}, {"command", shellWords(s.Command)}}
+	rows := [][]string{{"entry", in.entry.Name + " " + in.entry.Version}, {"name", s.Name}, {"command", narrate.Command(s.Command)}}
 	if s.Transport == registry.Remote {
 		rows[2] = []string{"url", s.URL.Text}
 	}

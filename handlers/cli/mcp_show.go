@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolcrib/toolcrib/domain/registry"
+	"github.com/toolcrib/toolcrib/handlers/narrate"
 )
 
 func init() { register("mcp", newMCPListCommand, newMCPShowCommand) }
@@ -53,7 +54,7 @@ func newMCPShowCommand(a *app) *cobra.Command {
 }
 
 func serverFields(r *registry.Registration) [][]string {
-	rows := [][]string{{"name", r.Name}, {"state", string(r.State)}, {"scope", r.Scope()}, {"command", shellWords(r.Command)}}
+	rows := [][]string{{"name", r.Name}, {"state", string(r.State)}, {"scope", r.Scope()}, {"command", narrate.Command(r.Command)}}
 	if r.Transport == registry.API {
 		rows = append(rows, []string{"api", r.URL.Text})
 	} else {
@@ -73,7 +74,7 @@ func serverFields(r *registry.Registration) [][]string {
 		{"allow", cmp.Or(strings.Join(r.Allow, ","), "every tool")},
 		{"resources", yesNo(r.AllowsResources())}, {"prompts", yesNo(r.AllowsPrompts())},
 		{"methods", strings.Join(r.Methods, ",")}, {"paths", strings.Join(r.Paths, ",")}, {"notes", r.Notes},
-		{"writable", shellWords(r.Writable)},
+		{"writable", narrate.Command(r.Writable)},
 		{"required", yesNo(r.Required)}, {"self-hosted-only", yesNo(r.SelfHostedOnly)},
 		{"timeout", r.CallTimeout().String()}, {"record", string(cmp.Or(r.Record, registry.RecordArguments))},
 		{"revision", strconv.FormatInt(r.Revision, 10)}, {"updated", when(r.Updated)},

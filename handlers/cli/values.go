@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolcrib/toolcrib/domain/credential"
-	"github.com/toolcrib/toolcrib/handlers/narrate"
 )
 
 // nameAndCommand accepts NAME, with or without "-- COMMAND ARG..." after it.
@@ -113,5 +112,3 @@ func withFullPaths(command []string) (_ []string, err error) {
 	}
 	return command, nil
 }
-
-func shellWords(command []string) string { return narrate.Command(command) }
