@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/toolcrib/toolcrib/e2e/crib"
+	"github.com/toolcrib/toolcrib/infra/sandbox"
 )
 
 // writeCertificate writes the pair that httptest has for 127.0.0.1.
@@ -51,6 +52,26 @@ func TestARemoteUserAndRunnerWorkOverTLS(t *testing.T) {
 	user.Pipe(token, "login", url)
 	if got := user.Run("run", "start", "--agent", "scripted", "tracker get_account"); !strings.Contains(got, "signed in with the key [masked]") {
 		t.Errorf("the run said: %s", got)
+	}
+}
+
+func TestAnAgentCannotReadTheKeysThatServeWasGiven(t *testing.T) {
+	if !sandbox.Detect().Usable() {
+		t.Skip(sandbox.ErrUnavailable)
+	}
+	t.Parallel()
+	cert, key := writeCertificate(t)
+	c, files := crib.New(t), []string{cert, key}
+	for _, variable := range []string{"MASTER_KEY", "OLD_MASTER_KEY", "ADMIN_TOKEN", "KAFKA_PASSWORD", "ESDB_PASSWORD"} {
+		file := filepath.Join(filepath.Dir(cert), variable)
+		crib.Must(t, os.WriteFile(file, []byte(strings.Repeat("A", 43)+"="), 0o600))
+		c, files = c.With("TOOLCRIB_"+variable+"_FILE="+file), append(files, file)
+	}
+	c.Serve("--listen", "127.0.0.1:0", "--tls-cert", cert, "--tls-key", key)
+	c.Run("agent", "add", "sh", "--", "sh")
+	script := "for file in " + strings.Join(files, " ") + "; do if cat $file >/dev/null 2>&1; then basename $file; fi; done"
+	if read := c.Run("run", "start", "--agent", "sh", script); read != "cert.pem" {
+		t.Errorf("the agent can read:\n%s", read)
 	}
 }
 

@@ -16,6 +16,15 @@ func addLogFlags(flags *pflag.FlagSet, backend *node.BackendConfig) {
 	flags.StringVar(&backend.Topics, "topics", "", "with EventStoreDB, the kafka:// `URL` for the topics, which lets several nodes serve")
 }
 
+// keyFiles lists the private keys that the flags name.
+func (s *serving) keyFiles() []string {
+	paths := s.node.Backend.KeyFiles()
+	if s.listen.key != "" {
+		paths = append(paths, s.listen.key)
+	}
+	return paths
+}
+
 // gate answers for a node until it has caught up with the log, which may take long on an empty disk.
 type gate struct{ node atomic.Pointer[node.Node] }
 

@@ -64,6 +64,9 @@ a master key and an admin token there, unless TOOLCRIB_MASTER_KEY and TOOLCRIB_A
 		if u, err := url.Parse(s.node.PublicURL); s.node.PublicURL != "" && (err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http") {
 			return usagef("--public-url is malformed: write it as https://HOST")
 		}
+		if !noRunner { // its agents share this machine with the node's own keys
+			runnerFlags.given.Hide = append(runnerFlags.given.Hide, s.keyFiles()...)
+		}
 		settings, err := runnerFlags.settings(a.home)
 		if err != nil {
 			return err

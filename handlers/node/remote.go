@@ -38,6 +38,18 @@ func parseRemote(config BackendConfig) (r remote, err error) {
 	return r, err
 }
 
+// KeyFiles lists the private keys that the URLs name. It has none for a URL that Open will refuse.
+func (c BackendConfig) KeyFiles() (paths []string) {
+	r, _ := parseRemote(c)
+	if r.kafka != nil && r.kafka.KeyFile != "" {
+		paths = append(paths, r.kafka.KeyFile)
+	}
+	if r.esdb != nil && r.esdb.KeyFile() != "" {
+		paths = append(paths, r.esdb.KeyFile())
+	}
+	return paths
+}
+
 func (r remote) String() string {
 	if r.esdb != nil {
 		return r.esdb.String()

@@ -30,6 +30,9 @@ type Address struct {
 // String names the server, with nothing secret.
 func (a *Address) String() string { return a.name }
 
+// KeyFile holds the key of the user's certificate, if there is one.
+func (a *Address) KeyFile() string { return a.config.UserKeyFile }
+
 // IsURL reports whether a URL has one of EventStoreDB's schemes.
 func IsURL(text string) bool {
 	scheme, _, _ := strings.Cut(strings.TrimSpace(text), "://")

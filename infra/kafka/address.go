@@ -36,8 +36,10 @@ type Address struct {
 	Brokers []string
 	// Prefix and a dot begin the name of each topic and group.
 	Prefix string
-	// Replicas is for topics that must be created. With 0 it is 3, or as many as there are brokers.
+	// Replicas is for topics that must be created. With 0 it is 3, or as many brokers as are named or up.
 	Replicas int
+	// KeyFile holds the key of the client's certificate, if it has one.
+	KeyFile string
 
 	tls  *tls.Config
 	sasl sasl.Mechanism
@@ -119,7 +121,7 @@ func (a *Address) setTLS(query url.Values) error {
 		if err != nil {
 			return fmt.Errorf("the options cert and key of Kafka's URL: %w", err)
 		}
-		a.tls.Certificates = []tls.Certificate{pair}
+		a.tls.Certificates, a.KeyFile = []tls.Certificate{pair}, query.Get("key")
 	}
 	return nil
 }
