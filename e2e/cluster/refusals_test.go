@@ -238,12 +238,41 @@ func foreignRecordsChangeNothing(t *testing.T, k *broker.Cluster) {
 	edited.Value = bytes.Replace(own.Value, []byte("run/1"), []byte("run/2"), 1)
 	_, err = topic.Write(t.Context(), 0, kafka.Record{Value: []byte("typed into the wrong console")}, own, edited)
 	crib.Must(t, err)
+	abortTransaction(t, k, topic)
 
 	next := logtest.Commit("a", "run/2", "2", 0, 1)
 	crib.Must(t, m.Append(t.Context(), next))
 	if head, err := join(t, url).store.Head("a"); head != 2 || next.Position != 2 {
 		t.Fatalf("the next commit is at %d, and a new node's head is %d (%v)", next.Position, head, err)
 	}
+}
+
+// abortTransaction leaves a marker in a topic, which takes an offset and is no record.
+func abortTransaction(t *testing.T, k *broker.Cluster, topic *kafka.Topic) {
+	ctx, id := t.Context(), topic.Name
+	before, err := topic.Ends(ctx, 1)
+	crib.Must(t, err)
+	var producer *kafkago.ProducerSession
+	crib.Eventually(t, "Kafka takes transactions", func() bool {
+		reply, err := k.Admin.InitProducerID(ctx, &kafkago.InitProducerIDRequest{TransactionalID: id, TransactionTimeoutMs: 600_000})
+		if err == nil && reply.Error == nil {
+			producer = reply.Producer
+		}
+		return producer != nil
+	})
+	added, err := k.Admin.AddPartitionsToTxn(ctx, &kafkago.AddPartitionsToTxnRequest{
+		TransactionalID: id, ProducerID: producer.ProducerID, ProducerEpoch: producer.ProducerEpoch,
+		Topics: map[string][]kafkago.AddPartitionToTxn{topic.Name: {{Partition: 0}}},
+	})
+	crib.Must(t, err)
+	crib.Must(t, added.Topics[topic.Name][0].Error)
+	ended, err := k.Admin.EndTxn(ctx, &kafkago.EndTxnRequest{TransactionalID: id, ProducerID: producer.ProducerID, ProducerEpoch: producer.ProducerEpoch})
+	crib.Must(t, err)
+	crib.Must(t, ended.Error)
+	crib.Eventually(t, "the marker is written", func() bool {
+		after, err := topic.Ends(ctx, 1)
+		return err == nil && after[0] > before[0]
+	})
 }
 
 func compactionTakesErasedBytes(t *testing.T, k *broker.Cluster) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"sync"
 	"time"
 
@@ -124,7 +125,7 @@ func (f *Follower) read(ctx context.Context, partition int, at Place, known bool
 	if at.Next = next; len(records) > 0 {
 		at.Last = crc32.ChecksumIEEE(records[len(records)-1].Value)
 	}
-	return records, at, nil
+	return slices.DeleteFunc(records, func(r Record) bool { return r.void }), at, nil
 }
 
 // recognize checks that the record read last is still what it was.

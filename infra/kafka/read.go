@@ -110,7 +110,7 @@ func (t *Topic) fetch(ctx context.Context, partition int, offset int64, limit in
 	return unpack(found, offset)
 }
 
-// unpack leaves out what an aborted transaction wrote, which kafka-go would deliver.
+// unpack voids what an aborted transaction wrote, which kafka-go would deliver.
 func unpack(found *fetch.ResponsePartition, from int64) (records []Record, next int64, err error) {
 	stream, ok := found.RecordSet.Records.(*protocol.RecordStream)
 	if !ok {
@@ -135,7 +135,10 @@ func unpack(found *fetch.ResponsePartition, from int64) (records []Record, next 
 			if err != nil {
 				return nil, from, err
 			}
-			if next = max(next, r.Offset+1); wanted && r.Offset >= from {
+			if !wanted {
+				r = Record{Offset: r.Offset, void: true}
+			}
+			if next = max(next, r.Offset+1); r.Offset >= from {
 				records = append(records, r)
 			}
 		}

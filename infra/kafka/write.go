@@ -13,6 +13,8 @@ type Record struct {
 	Offset     int64 // set by reading
 	Key, Value []byte
 	Headers    []Header
+
+	void bool // the offset is taken by a transaction's marker, or by what one wrote and aborted
 }
 
 // Header is one of a record's.
