@@ -57,17 +57,23 @@ func TestRule15_ACallThatMayHaveRunIsNotSentAgain(t *testing.T) {
 }
 
 func TestRule15_AToolsOwnErrorAboutASessionIsNotSentAgain(t *testing.T) {
-	for message, sent := range map[string]int{
-		"the row was written, but the database session has expired": 1,
-		"Bad Request: No valid session ID provided":                 2,
+	for _, c := range []struct {
+		status        int
+		code, message string
+		sent          int
+	}{
+		{http.StatusBadRequest, "-32000", "the row was written, but the database session has expired", 1},
+		{http.StatusBadRequest, "-32000", "Bad Request: No valid session ID provided", 2},
+		{http.StatusNotFound, "-32602", "the page was saved, but its browser session is gone", 1},
+		{http.StatusNotFound, "-32001", "Session not found", 2},
 	} {
 		r := start(t, &fake{wire: plain, script: script{"write": func(t *turn) {
-			t.response.WriteHeader(http.StatusBadRequest)
-			t.fail(`{"code":-32000,"message":` + quote(message) + `}`)
+			t.response.WriteHeader(c.status)
+			t.fail(`{"code":` + c.code + `,"message":` + quote(c.message) + `}`)
 		}}})
 		a := r.agent(legacy)
-		contains(t, "the error", a.call("write").Get("error.message").Str, message)
-		equal(t, "calls after "+message, len(r.got("tools/call")), sent)
+		contains(t, "the error", a.call("write").Get("error.message").Str, c.message)
+		equal(t, "calls after "+c.message, len(r.got("tools/call")), c.sent)
 		a.text("echo")
 	}
 }

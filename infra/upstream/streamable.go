@@ -126,7 +126,7 @@ func (l *streamable) isForgotten(e *statusError) bool {
 	aboutSession := strings.Contains(strings.ToLower(e.text), "session")
 	switch e.code {
 	case http.StatusNotFound:
-		return code == 0 || code == -32000 || code == -32001 || code == jsonrpc.InvalidRequest || aboutSession
+		return isTransportsNotFound(e) || aboutSession
 	case http.StatusBadRequest:
 		return aboutSession && (code == 0 || code == -32000 || code == jsonrpc.InvalidRequest)
 	}
@@ -134,10 +134,16 @@ func (l *streamable) isForgotten(e *statusError) bool {
 }
 
 // mayBeTheToolsOwn reports whether an error about a session could come from a request that has run,
-// and be about a browser's or a database's: it answers that very request, and names no session id.
+// and be about a browser's or a database's: it answers that very request, names no session id, and
+// is not the 404 with which transports refuse one.
 func mayBeTheToolsOwn(e *statusError, out *outgoing) bool {
 	namesID, _ := regexp.MatchString(`(?i)session.?id\b`, e.text)
-	return e.code == http.StatusBadRequest && out.request != nil && numberOf(e.id) == out.number && !namesID
+	return !isTransportsNotFound(e) && out.request != nil && numberOf(e.id) == out.number && !namesID
+}
+
+func isTransportsNotFound(e *statusError) bool {
+	code := e.fault.Code()
+	return e.code == http.StatusNotFound && (code == 0 || code == -32000 || code == -32001 || code == jsonrpc.InvalidRequest)
 }
 
 func (l *streamable) readJSON(response *http1.Response, out *outgoing) (err error) {
@@ -220,7 +226,8 @@ func (l *streamable) get(ctx context.Context, at *position) (response *http1.Res
 		return response, true
 	}
 	response.Close()
-	return nil, response.StatusCode > http.StatusNotImplemented || response.StatusCode == http.StatusConflict
+	status := response.StatusCode
+	return nil, status > http.StatusNotImplemented || status == http.StatusConflict || status == http.StatusTooManyRequests
 }
 
 // listen keeps open the stream on which a legacy server sends what belongs to no request.
