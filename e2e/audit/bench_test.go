@@ -66,12 +66,12 @@ func BenchmarkHistory(b *testing.B) {
 			})
 			for _, command := range []string{"replay", "audit verify", "audit log --json", "audit log --csv"} {
 				b.Run(strings.ReplaceAll(strings.ReplaceAll(command, "--", ""), " ", "-"), func(b *testing.B) {
-					before := plane.ProcessorTime()
+					before := crib.ProcessorTime(plane.Process.Pid)
 					for b.Loop() {
 						crib.Must(b, c.Command(strings.Fields(command)...).Run())
 					}
 					b.ReportMetric(events*float64(b.N)/b.Elapsed().Seconds(), "events/s")
-					b.ReportMetric(float64(plane.ProcessorTime()-before)/events/float64(b.N), "node-cpu-ns/event")
+					b.ReportMetric(float64(crib.ProcessorTime(plane.Process.Pid)-before)/events/float64(b.N), "node-cpu-ns/event")
 					b.ReportMetric(plane.PeakMegabytes(), "peak-MB")
 				})
 			}

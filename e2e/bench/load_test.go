@@ -42,11 +42,11 @@ func (p *plane) upkeep(b *testing.B) {
 
 // watch reports what the control plane takes over a while.
 func (p *plane) watch(b *testing.B, while time.Duration) {
-	before := p.process.ProcessorTime()
+	before := crib.ProcessorTime(p.process.Process.Pid)
 	for b.Loop() {
 		time.Sleep(while)
 	}
-	b.ReportMetric(100*float64(p.process.ProcessorTime()-before)/float64(b.Elapsed()), "%cpu")
+	b.ReportMetric(100*float64(crib.ProcessorTime(p.process.Process.Pid)-before)/float64(b.Elapsed()), "%cpu")
 	b.ReportMetric(p.process.PeakMegabytes(), "peak-MB")
 }
 
@@ -63,11 +63,11 @@ func (p *plane) load(b *testing.B) {
 	}
 	rate := func(name string, clients int, do func() error) {
 		b.Run(name, func(b *testing.B) {
-			before := p.process.ProcessorTime()
+			before := crib.ProcessorTime(p.process.Process.Pid)
 			together(b, clients, b.N, do)
 			p.Run("run", "list") // so the read models have caught up
 			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "per-s")
-			b.ReportMetric((p.process.ProcessorTime()-before).Seconds()*1000/float64(b.N), "cpu-ms")
+			b.ReportMetric((crib.ProcessorTime(p.process.Process.Pid)-before).Seconds()*1000/float64(b.N), "cpu-ms")
 		})
 	}
 	rate("whole-runs", clients, func() error {

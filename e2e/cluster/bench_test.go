@@ -100,11 +100,11 @@ func (t *timings) report(b *testing.B, name string) {
 
 // measure reports the rate of some work, and what each unit cost the node.
 func (r *rig) measure(b *testing.B, unit string, work func() (done int64)) {
-	began, spent := time.Now(), r.process.ProcessorTime()
+	began, spent := time.Now(), crib.ProcessorTime(r.process.Process.Pid)
 	done := float64(work())
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(done/time.Since(began).Seconds(), unit+"s/s")
-	b.ReportMetric(float64((r.process.ProcessorTime()-spent).Microseconds())/done, "node-µs/"+unit)
+	b.ReportMetric(float64((crib.ProcessorTime(r.process.Process.Pid)-spent).Microseconds())/done, "node-µs/"+unit)
 }
 
 // busy has workers each repeat a request for the span, and returns how many they made.
@@ -290,7 +290,7 @@ func (r *rig) fleet(b *testing.B, agents int) {
 	time.Sleep(callEvery / 2)
 	var commands timings
 	dispatcher := r.site.client(adminToken, r.url)
-	began, spent, before := time.Now(), r.process.ProcessorTime(), calls.Load()
+	began, spent, before := time.Now(), crib.ProcessorTime(r.process.Process.Pid), calls.Load()
 	for pauseUntil(ctx, time.Now().Add(20*time.Millisecond)) && time.Since(began) < callEvery {
 		commands.time(b, func() error {
 			_, err := dispatcher.Send(ctx, "", aDispatch)
@@ -299,7 +299,7 @@ func (r *rig) fleet(b *testing.B, agents int) {
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(calls.Load()-before)/time.Since(began).Seconds(), "calls/s")
-	b.ReportMetric((r.process.ProcessorTime()-spent).Seconds()/time.Since(began).Seconds(), "node-cores")
+	b.ReportMetric((crib.ProcessorTime(r.process.Process.Pid)-spent).Seconds()/time.Since(began).Seconds(), "node-cores")
 	b.ReportMetric(r.process.PeakMegabytes(), "node-MB")
 	commands.report(b, "command-")
 }

@@ -8,9 +8,9 @@ import (
 	"time"
 )
 
-// ProcessorTime returns how long the process has run so far. Only Linux tells.
-func (p *Process) ProcessorTime() (total time.Duration) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.Process.Pid)) // the pattern is sound
+// ProcessorTime returns how long a process has run so far. Only Linux tells.
+func ProcessorTime(pid int) (total time.Duration) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid)) // the pattern is sound
 	for _, thread := range threads {
 		var spent time.Duration
 		stat, _ := os.ReadFile(thread)

@@ -3,9 +3,7 @@ package runner_test
 import (
 	"bufio"
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -117,11 +115,11 @@ func BenchmarkIdle(b *testing.B) {
 	measure := func(b *testing.B, pid int) {
 		b.Helper()
 		time.Sleep(time.Second) // for what follows the start
-		before := processorTime(pid)
+		before := crib.ProcessorTime(pid)
 		for b.Loop() {
 			time.Sleep(10 * time.Second)
 		}
-		b.ReportMetric(100*float64(processorTime(pid)-before)/float64(b.Elapsed()), "%cpu")
+		b.ReportMetric(100*float64(crib.ProcessorTime(pid)-before)/float64(b.Elapsed()), "%cpu")
 	}
 	b.Run("serve", func(b *testing.B) { measure(b, newRig(b).serve().Process.Pid) })
 	b.Run("attempt", func(b *testing.B) {
@@ -130,15 +128,4 @@ func BenchmarkIdle(b *testing.B) {
 		r.addTracker()
 		measure(b, proxiesOf(r.hold(""))[0])
 	})
-}
-
-func processorTime(pid int) (total time.Duration) {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
-	for _, thread := range threads {
-		var spent time.Duration
-		stat, _ := os.ReadFile(thread)
-		_, _ = fmt.Sscan(string(stat), &spent) // a thread may have ended
-		total += spent
-	}
-	return total
 }
