@@ -25,7 +25,7 @@ func (c *Crib) Start(args ...string) *Process {
 	Must(c.t, p.Start())
 	go func() {
 		defer close(p.exited)
-		_ = p.Cmd.Wait() // End gives the status
+		_ = p.Wait() // End gives the status
 	}()
 	c.t.Cleanup(func() {
 		p.End(syscall.SIGCONT, syscall.SIGTERM)
