@@ -20,9 +20,9 @@ import (
 	"github.com/toolcrib/toolcrib/e2e/crib"
 	"github.com/toolcrib/toolcrib/handlers/bus"
 	"github.com/toolcrib/toolcrib/infra/kafka"
-	"github.com/toolcrib/toolcrib/infra/remote"
 	"github.com/toolcrib/toolcrib/infra/signed"
 	"github.com/toolcrib/toolcrib/infra/topics"
+	"github.com/toolcrib/toolcrib/infra/wait"
 )
 
 // Each figure is taken over one span, whatever -benchtime says.
@@ -316,4 +316,4 @@ func (r *rig) holdLease(ctx context.Context, b *testing.B, attempt string) {
 	}
 }
 
-func pauseUntil(ctx context.Context, at time.Time) bool { return remote.Pause(ctx, time.Until(at)) }
+func pauseUntil(ctx context.Context, at time.Time) bool { return wait.For(ctx, time.Until(at)) }

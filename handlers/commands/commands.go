@@ -106,12 +106,3 @@ func (h *Handlers) Close() error {
 	h.reactors.Wait()
 	return h.topic.close()
 }
-
-// pause waits, and reports whether ctx is still alive.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
-}

@@ -10,6 +10,7 @@ import (
 	"github.com/toolcrib/toolcrib/domain/event"
 	"github.com/toolcrib/toolcrib/domain/registry"
 	"github.com/toolcrib/toolcrib/infra/eventlog"
+	"github.com/toolcrib/toolcrib/infra/wait"
 	"github.com/toolcrib/toolcrib/projections/active"
 	"github.com/toolcrib/toolcrib/projections/runs"
 )
@@ -34,7 +35,7 @@ func (h *Handlers) eraseRetired(ctx context.Context) {
 		if ctx.Err() == nil {
 			h.Logger.Warn().Err(err).Msg("a secret's old value could not be erased yet")
 		}
-		if !pause(ctx, 10*time.Second) {
+		if !wait.For(ctx, 10*time.Second) {
 			return
 		}
 	}
@@ -44,7 +45,7 @@ func (h *Handlers) eraseRetired(ctx context.Context) {
 const orphanAge = time.Hour
 
 func (h *Handlers) sweepNowAndThen(ctx context.Context) {
-	for alive := true; alive; alive = pause(ctx, min(orphanAge, h.Retention)) {
+	for alive := true; alive; alive = wait.For(ctx, min(orphanAge, h.Retention)) {
 		if err := h.Sweep(ctx); err != nil && ctx.Err() == nil {
 			h.Logger.Warn().Err(err).Msg("the locker could not be swept")
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/toolcrib/toolcrib/domain/refuse"
 	"github.com/toolcrib/toolcrib/domain/run"
 	"github.com/toolcrib/toolcrib/infra/eventlog"
+	"github.com/toolcrib/toolcrib/infra/wait"
 	"github.com/toolcrib/toolcrib/projections/runs"
 )
 
@@ -34,7 +35,7 @@ func (h *Handlers) watchLeases(ctx context.Context) {
 			return len(live) > 0, err
 		}, eventlog.Topic{Stream: run.StreamKind})
 		began, heard := time.Now(), h.presence.shout()
-		if !pause(ctx, interval) {
+		if !wait.For(ctx, interval) {
 			return
 		}
 		if err == nil {

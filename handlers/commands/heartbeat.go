@@ -16,6 +16,7 @@ import (
 	"github.com/toolcrib/toolcrib/domain/registry"
 	"github.com/toolcrib/toolcrib/domain/run"
 	"github.com/toolcrib/toolcrib/infra/eventlog"
+	"github.com/toolcrib/toolcrib/infra/wait"
 	"github.com/toolcrib/toolcrib/projections/active"
 	"github.com/toolcrib/toolcrib/projections/runs"
 )
@@ -116,7 +117,7 @@ func (h *Handlers) joinNodes(ctx context.Context) error {
 
 // tell publishes heartbeats, many to a message. The pause keeps a busy fleet to a few messages a lease.
 func (h *Handlers) tell(ctx context.Context) {
-	for alive := true; alive; alive = pause(ctx, h.Lease/100) {
+	for alive := true; alive; alive = wait.For(ctx, h.Lease/100) {
 		var beats []heartbeat
 		select {
 		case beat := <-h.presence.unsent:

@@ -17,6 +17,7 @@ import (
 	"github.com/toolcrib/toolcrib/infra/eventlog"
 	"github.com/toolcrib/toolcrib/infra/locker"
 	"github.com/toolcrib/toolcrib/infra/oauth"
+	"github.com/toolcrib/toolcrib/infra/wait"
 	"github.com/toolcrib/toolcrib/projections/active"
 	"github.com/toolcrib/toolcrib/projections/connections"
 )
@@ -148,7 +149,7 @@ func (h *Handlers) refresh(tenant string, started connection.Connection) {
 	ctx, cancel := context.WithTimeout(context.Background(), storePatience)
 	defer cancel()
 	var c connection.Connection
-	for alive := true; alive; alive = pause(ctx, time.Second) {
+	for alive := true; alive; alive = wait.For(ctx, time.Second) {
 		if err = nil; session != nil && settle.Session.Key == "" {
 			settle.Issuer = session.Client.Issuer
 			if settle.Session, err = h.sealSession(ctx, tenant, &started, session); err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/toolcrib/toolcrib/domain/run"
+	"github.com/toolcrib/toolcrib/infra/wait"
 )
 
 // What happens within batchWindow is shipped together, unless there are more than manyCalls.
@@ -52,7 +53,7 @@ func (c *courier) run(ctx context.Context, called <-chan struct{}, log zerolog.L
 		case <-called:
 		case <-c.due:
 		}
-		if !sleep(ctx, batchWindow) {
+		if !wait.For(ctx, batchWindow) {
 			return
 		}
 		_ = persist(ctx, func() error {
@@ -63,7 +64,7 @@ func (c *courier) run(ctx context.Context, called <-chan struct{}, log zerolog.L
 			warned = err != nil
 			return err
 		})
-		if len(called) > 0 && !sleep(ctx, busyWindow) {
+		if len(called) > 0 && !wait.For(ctx, busyWindow) {
 			return
 		}
 	}

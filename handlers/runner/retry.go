@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/toolcrib/toolcrib/domain/refuse"
+	"github.com/toolcrib/toolcrib/infra/wait"
 )
 
 // patience is how long an ordinary request may go unanswered.
@@ -46,14 +47,5 @@ type backoff time.Duration
 // wait pauses twice as long as before, and reports false if ctx ended first.
 func (b *backoff) wait(ctx context.Context) bool {
 	*b = min(max(2**b, backoff(25*time.Millisecond)), backoff(500*time.Millisecond))
-	return sleep(ctx, time.Duration(*b))
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
+	return wait.For(ctx, time.Duration(*b))
 }

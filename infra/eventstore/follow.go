@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/toolcrib/toolcrib/infra/remote"
+	"github.com/toolcrib/toolcrib/infra/wait"
 )
 
 // pageEvents bounds what is read ahead, and taken at once.
@@ -49,7 +50,7 @@ func (s *Stream) Follow(from Place, logger zerolog.Logger, take Take) *Follower 
 	f.progress.Report(from.Next, nil)
 	f.reader.Go(func() {
 		defer f.progress.Report(0, errClosed)
-		for pause := time.Duration(0); remote.Pause(ctx, pause); {
+		for pause := time.Duration(0); wait.For(ctx, pause); {
 			pause = remote.RetryPause
 			if stuck := f.subscribe(ctx); stuck != nil && ctx.Err() == nil {
 				if pause = time.Second; f.progress.Report(f.at.Next, stuck) {

@@ -13,6 +13,7 @@ import (
 	kafkago "github.com/segmentio/kafka-go"
 
 	"github.com/toolcrib/toolcrib/infra/remote"
+	"github.com/toolcrib/toolcrib/infra/wait"
 )
 
 const (
@@ -90,7 +91,7 @@ func (f *Follower) follow(ctx context.Context, partition int, at Place) {
 		records, after, err := f.read(ctx, partition, at, known)
 		known = err == nil // after a failure, another partition may have taken this one's name
 		if err != nil && !lasting(err) && !errors.Is(err, ErrLost) {
-			remote.Pause(ctx, remote.RetryPause)
+			wait.For(ctx, remote.RetryPause)
 			continue
 		}
 		if err == nil && len(records) > 0 {
@@ -103,7 +104,7 @@ func (f *Follower) follow(ctx context.Context, partition int, at Place) {
 			f.Logger.Error().Err(f.topic.failure(err)).Int("partition", partition).Int64("offset", at.Next).Msg("reading has stopped")
 		}
 		if err != nil {
-			remote.Pause(ctx, time.Second)
+			wait.For(ctx, time.Second)
 		}
 	}
 }

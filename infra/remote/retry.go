@@ -5,6 +5,8 @@ package remote
 import (
 	"context"
 	"time"
+
+	"github.com/toolcrib/toolcrib/infra/wait"
 )
 
 const (
@@ -33,17 +35,8 @@ func Retry(ctx context.Context, lasting func(error) bool, try func(context.Conte
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		if !Pause(ctx, RetryPause) {
+		if !wait.For(ctx, RetryPause) {
 			return last
 		}
 	}
-}
-
-// Pause waits, and reports whether ctx is still alive.
-func Pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }

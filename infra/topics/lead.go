@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/toolcrib/toolcrib/infra/kafka"
-	"github.com/toolcrib/toolcrib/infra/remote"
+	"github.com/toolcrib/toolcrib/infra/wait"
 )
 
 // Work is a job that one node does for all. It goes on from the cursors, which it saves as it
@@ -38,7 +38,7 @@ func (p *PubSub) Lead(ctx context.Context, job string, work Work) {
 func (p *PubSub) persist(ctx context.Context, job string, try func() error) {
 	for err := try(); err != nil && ctx.Err() == nil; err = try() {
 		p.Logger.Warn().Err(err).Str("job", job).Msg("a job failed, and will start again")
-		if !remote.Pause(ctx, time.Second) {
+		if !wait.For(ctx, time.Second) {
 			return
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/toolcrib/toolcrib/infra/kafka"
-	"github.com/toolcrib/toolcrib/infra/remote"
+	"github.com/toolcrib/toolcrib/infra/wait"
 )
 
 const (
@@ -90,7 +90,7 @@ func (s *subscription) deliver(ctx context.Context, partition int, r *kafka.Reco
 		if s.offer(ctx, messageOf(s.from.Name, partition, r)) {
 			return true
 		}
-		remote.Pause(ctx, resendPause)
+		wait.For(ctx, resendPause)
 	}
 	return false
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/infra/http1"
 	"github.com/toolcrib/toolcrib/infra/jsonrpc"
+	"github.com/toolcrib/toolcrib/infra/wait"
 )
 
 // StartError says at which stage a server failed to come up.
@@ -119,26 +120,14 @@ func (c *Client) discoverBriefly(ctx context.Context) (*session, Info, error) {
 		patience := remotePatience
 		if p, ok := s.link.(*process); ok {
 			patience = processPatience
-			for !p.hasReadAll() && sleep(ctx, 20*time.Millisecond) { //nolint:revive // the condition is the work
+			for !p.hasReadAll() && wait.For(ctx, 20*time.Millisecond) { //nolint:revive // the condition is the work
 			}
 		}
-		if sleep(ctx, patience) {
+		if wait.For(ctx, patience) {
 			giveUp(errSilent)
 		}
 	})
 	return c.greet(ctx, s, Modern)
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // open starts a session that has had no message yet.

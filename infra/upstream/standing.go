@@ -10,6 +10,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolcrib/toolcrib/infra/jsonrpc"
+	"github.com/toolcrib/toolcrib/infra/wait"
 )
 
 const listenMethod = "subscriptions/listen"
@@ -141,7 +142,7 @@ func keepOpen(ctx context.Context, open func() (again bool)) {
 		if time.Since(start) > time.Second {
 			pause = first
 		}
-		if !sleep(ctx, pause) {
+		if !wait.For(ctx, pause) {
 			return
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/infra/http1"
 	"github.com/toolcrib/toolcrib/infra/jsonrpc"
+	"github.com/toolcrib/toolcrib/infra/wait"
 )
 
 // streamable is the link over streamable HTTP, in either generation.
@@ -182,7 +183,7 @@ func (l *streamable) readStream(ctx context.Context, response *http1.Response, o
 			failures++ // a server that has asked to be polled may well have nothing new
 		}
 		for response = nil; response == nil; {
-			if at.lastID == "" || l.terms().version == Modern || failures >= maxResumes || !sleep(ctx, at.retry) {
+			if at.lastID == "" || l.terms().version == Modern || failures >= maxResumes || !wait.For(ctx, at.retry) {
 				return errors.New("the connection closed before a reply")
 			}
 			if response, _ = l.get(ctx, &at); response == nil {
@@ -244,7 +245,7 @@ func (l *streamable) listen(ctx context.Context) {
 			if response != nil {
 				_ = l.readEvents(response, &at, nil) // however it ends, it is opened again
 			}
-			return again && sleep(s.ctx, at.retry)
+			return again && wait.For(s.ctx, at.retry)
 		})
 	})
 	awaitOpen(ctx, opened)
