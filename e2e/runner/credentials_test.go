@@ -187,6 +187,24 @@ func TestRule7_AnAgentInheritsNoFileThatItsRunnerHadOpen(t *testing.T) {
 	mustSay(t, r.Run("run", "logs", id), "Bad file descriptor")
 }
 
+func TestRule7_WhatTheHomeLinksToIsHiddenLikeTheHome(t *testing.T) {
+	t.Parallel()
+	r, disk := newRig(t), t.TempDir()
+	crib.Must(t, os.MkdirAll(r.Home.Path(), 0o700))
+	for _, name := range []string{"keys", "attempts"} {
+		crib.Must(t, os.Mkdir(disk+"/"+name, 0o700))
+		crib.Must(t, os.Symlink(disk+"/"+name, r.Home.Path(name)))
+	}
+	r.serve()
+	r.addTracker()
+	id := r.dispatch("echo kept > edit; cat " + disk + "/keys/master.key " + disk + "/attempts/*/credentials*; true")
+	r.expect(id, run.Succeeded)
+	if out := r.Run("run", "logs", id); strings.Count(out, "Permission denied") != 2 {
+		t.Errorf("the agent read: %s", out)
+	}
+	mustSay(t, r.Run("run", "diff", id), "+kept")
+}
+
 func TestRule7_TheProxysTokenDiesWithTheAttempt(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)

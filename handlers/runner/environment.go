@@ -45,8 +45,16 @@ func only(env []string, names ...[]string) []string {
 }
 
 // keysOutside lists where toolcrib's own keys lie outside a home: the files from which this
-// process was given them, and the user's usual home if TOOLCRIB_HOME names another.
+// process was given them, what the home links to, and the user's usual home if TOOLCRIB_HOME names another.
 func keysOutside(h home.Home) (paths []string) {
+	for _, dir := range []string{h.Path(), filepath.Dir(h.MasterKeyPath())} {
+		entries, _ := os.ReadDir(dir) // a runner's home may have no keys
+		for _, entry := range entries {
+			if entry.Type() == os.ModeSymlink {
+				paths = append(paths, filepath.Join(dir, entry.Name()))
+			}
+		}
+	}
 	if usual, err := home.Default(); err == nil && !sandbox.Contains(h.Path(), usual.Path()) && !sandbox.Contains(usual.Path(), h.Path()) && exists(usual.Path()) {
 		paths = append(paths, usual.Path())
 	}
