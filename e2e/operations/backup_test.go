@@ -62,6 +62,17 @@ func TestABackupRestoresElsewhereToTheSameAnswers(t *testing.T) {
 }
 
 // A replaced secret is erased at once, which a backup that copies the log and then the locker would trip over.
+func TestRestoreFillsTheFolderThatDataLinksTo(t *testing.T) {
+	p, elsewhere, disk := usedPlane(t), newPlane(t), t.TempDir()
+	crib.Must(t, os.MkdirAll(elsewhere.Home.Path(), 0o700))
+	crib.Must(t, os.Symlink(disk, elsewhere.Home.Path("data")))
+	elsewhere.Run("restore", p.backUp(), "--key", p.Home.MasterKeyPath())
+	if len(value(os.ReadDir(disk))(t)) == 0 {
+		t.Error("the data went to another disk")
+	}
+	elsewhere.wantCredentials()
+}
+
 func TestABackupUnderLoadHasTheValueThatItsLogNames(t *testing.T) {
 	t.Parallel()
 	p := newPlane(t)

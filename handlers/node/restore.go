@@ -26,7 +26,11 @@ func Restore(ctx context.Context, h home.Home, from io.Reader, key []byte) (back
 	if err := r.loadKeys(key); err != nil {
 		return backup.Contents{}, err
 	}
-	dir := h.Path("data.restoring")
+	data := h.Path("data")
+	if elsewhere, err := filepath.EvalSymlinks(data); err == nil {
+		data = elsewhere // a link to a larger disk stays one
+	}
+	dir := data + ".restoring"
 	if err := cmp.Or(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
 		return backup.Contents{}, err
 	}
@@ -36,10 +40,10 @@ func Restore(ctx context.Context, h home.Home, from io.Reader, key []byte) (back
 		err = h.SaveMasterKey(r.keys[0])
 	}
 	if err == nil {
-		err = os.RemoveAll(h.Path("data"))
+		err = os.RemoveAll(data)
 	}
 	if err == nil {
-		err = home.Rename(dir, h.Path("data"))
+		err = home.Rename(dir, data)
 	}
 	return contents, err
 }
