@@ -92,6 +92,7 @@ func (a *app) run(args []string) int {
 		return err
 	}
 	a.addCommands(root, "")
+	arrangeHelp(root)
 
 	cmd, err := root.ExecuteC()
 	if exit, ok := errors.AsType[exitStatus](err); ok {
