@@ -15,13 +15,16 @@ var loads = []load{
 	{name: "256KiB-arguments", inFlight: 4, arguments: 256 << 10, result: 200},
 }
 
-const (
-	rounds    = 5
-	roundTime = 400 * time.Millisecond
-)
+// schedule gives a lone call many short rounds: its time follows which cores the processes happen to share.
+func (l load) schedule() (rounds int, roundTime time.Duration) {
+	if l.inFlight == 1 {
+		return 40, 100 * time.Millisecond
+	}
+	return 5, 400 * time.Millisecond
+}
 
 // BenchmarkProxy puts each load on each proxy. The machine's speed drifts, so every round measures the
-// byte relay and then the proxy, and the ratios are medians over the rounds.
+// byte relay and then the proxy, and the figures are medians over the rounds.
 func BenchmarkProxy(b *testing.B) {
 	server, relayAddress := serveEcho(b), freeAddress(b)
 	serve(b, relayAddress, peer(b, self(), "relay", relayAddress, server))
@@ -80,6 +83,7 @@ func BenchmarkProxy(b *testing.B) {
 				direct := openTarget(b, endpoint{URL: "http://" + server + proxy.path})
 				relay := openTarget(b, endpoint{URL: "http://" + relayAddress + proxy.path})
 				t, settle := proxy.start(b)
+				rounds, roundTime := shape.schedule()
 				t.run(b, shape, roundTime) // to warm up
 				settle()
 				figures := map[string][]float64{}
@@ -95,16 +99,19 @@ func BenchmarkProxy(b *testing.B) {
 							note("x-relay", rate/relayRate)
 							continue
 						}
-						_, directMicros := direct.run(b, shape, roundTime/2)
+						_, directMicros := direct.run(b, shape, roundTime)
 						note("µs", micros)
 						note("direct-µs", directMicros)
 						note("relay-µs", relayMicros)
-						note("x-relay-added", (micros-directMicros)/(relayMicros-directMicros))
 					}
 				}
 				b.ReportMetric(0, "ns/op")
 				for unit, values := range figures {
 					b.ReportMetric(median(values), unit)
+				}
+				if shape.inFlight == 1 {
+					added := func(unit string) float64 { return median(figures[unit]) - median(figures["direct-µs"]) }
+					b.ReportMetric(added("µs")/added("relay-µs"), "x-relay-added")
 				}
 			})
 		}
