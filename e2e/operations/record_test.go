@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"flag"
+	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -38,6 +39,7 @@ func TestRecordAFormat(t *testing.T) {
 	p.process = p.Serve()
 	p.use()
 	p.recordRegistry()
+	p.recordVisit()
 	withDiff := p.recordRuns()
 	p.recordConnections()
 	p.recordLostLease()
@@ -87,6 +89,21 @@ func (p *plane) recordRegistry() {
 	} {
 		p.Run(strings.Fields(line)...)
 	}
+}
+
+// recordVisit signs in to the panel, and out again.
+func (p *plane) recordVisit() {
+	_, code, _ := strings.Cut(p.Run("open", "--no-browser"), "#")
+	reply, err := http.PostForm(p.URL()+"/sign-in", url.Values{"code": {code}})
+	crib.Must(p.t, err)
+	defer reply.Body.Close()
+	var browser struct{ Key string }
+	crib.Must(p.t, json.NewDecoder(reply.Body).Decode(&browser))
+	leave := value(http.NewRequest(http.MethodPost, p.URL()+"/sign-out", nil))(p.t)
+	leave.Header.Set("Authorization", "Bearer "+browser.Key)
+	left, err := http.DefaultClient.Do(leave)
+	crib.Must(p.t, err)
+	crib.Must(p.t, left.Body.Close())
 }
 
 // recordRuns returns a run that has a diff.
