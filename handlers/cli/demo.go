@@ -46,7 +46,13 @@ func newDemoCommand(a *app) *cobra.Command {
 }
 
 func (a *app) demo(ctx context.Context, once bool) error {
-	settings := runner.Settings{Slots: runner.DefaultSlots, Unconfined: !sandbox.Detect().Usable()}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	// The sample server is this program, which `go run` leaves in a cache that agents may write.
+	// No folder is writable that has something hidden in it.
+	settings := runner.Settings{Slots: runner.DefaultSlots, Hide: []string{self + ".hidden"}, Unconfined: !sandbox.Detect().Usable()}
 	if settings.Unconfined {
 		a.notef("this system has no Landlock, so the demo runs without the sandbox")
 	}
@@ -60,7 +66,7 @@ func (a *app) demo(ctx context.Context, once bool) error {
 				defer finish()
 			}
 			defer a.connected.Close()
-			return a.tour(ctx, once)
+			return a.tour(ctx, self, once)
 		})
 	}}
 	group.Go(func() error { return s.run(ctx) })
@@ -72,11 +78,7 @@ tracker get_account
 tracker delete_ticket {"id":"T-7"}`
 
 // tour runs the commands that a user would, and shows each.
-func (a *app) tour(ctx context.Context, once bool) error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
+func (a *app) tour(ctx context.Context, self string, once bool) error {
 	const key = "demo"
 	id := run.ID("default", key)
 	for _, step := range []struct {
