@@ -16,6 +16,7 @@ import (
 	"github.com/toolcrib/toolcrib/handlers/commands"
 	"github.com/toolcrib/toolcrib/infra/signed"
 	"github.com/toolcrib/toolcrib/infra/topics"
+	"github.com/toolcrib/toolcrib/infra/wait"
 	"github.com/toolcrib/toolcrib/projections/active"
 )
 
@@ -52,10 +53,7 @@ func (s service) receive(m *message.Message) error {
 	err := s.settle(ctx, at, m.Payload)
 	if err != nil && ctx.Err() == nil {
 		s.Logger.Warn().Err(err).Int64("partition", at.Partition).Int64("offset", at.Offset).Msg("a command from the topic will be tried again")
-		select {
-		case <-ctx.Done():
-		case <-time.After(retryPause):
-		}
+		wait.For(ctx, retryPause)
 	}
 	return err
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/domain/connection"
 	"github.com/toolcrib/toolcrib/handlers/client"
+	"github.com/toolcrib/toolcrib/infra/wait"
 )
 
 type loginFlags struct {
@@ -104,18 +105,16 @@ func listenForRedirect(account connection.Connection) (net.Listener, string) {
 
 func (a *app) awaitDevice(ctx context.Context, c *client.Client, prompt connection.Prompt) (connection.Progress, error) {
 	a.notef("your code is %s", prompt.UserCode)
-	for wait := time.Duration(prompt.Interval) * time.Second; ; {
-		select {
-		case <-ctx.Done():
+	for pause := time.Duration(prompt.Interval) * time.Second; ; {
+		if !wait.For(ctx, pause) {
 			return connection.Progress{}, context.Cause(ctx)
-		case <-time.After(wait):
 		}
 		progress, err := c.FinishLogin(ctx, url.Values{"state": {prompt.State}}.Encode())
 		if err != nil || progress.Done {
 			return progress, err
 		}
 		if progress.SlowDown {
-			wait += 5 * time.Second
+			pause += 5 * time.Second
 		}
 	}
 }

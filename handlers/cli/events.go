@@ -17,6 +17,7 @@ import (
 	"github.com/toolcrib/toolcrib/domain/refuse"
 	"github.com/toolcrib/toolcrib/handlers/narrate"
 	"github.com/toolcrib/toolcrib/handlers/queries"
+	"github.com/toolcrib/toolcrib/infra/wait"
 )
 
 // eachLine passes each line of a reply in JSON Lines to visit, and closes it.
@@ -106,10 +107,8 @@ func (a *app) keepAsking(ctx context.Context, step func() (done bool, err error)
 			lost = time.Now()
 			a.notef("%v; trying again for %s", err, outagePatience)
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, 250*time.Millisecond) {
 			return ctx.Err()
-		case <-time.After(250 * time.Millisecond):
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/domain/event"
 	"github.com/toolcrib/toolcrib/domain/refuse"
+	"github.com/toolcrib/toolcrib/infra/wait"
 )
 
 // Send has a command applied, under a fresh id unless one is given. The id makes it safe to
@@ -24,10 +25,8 @@ func (c *Client) Send(ctx context.Context, id string, command event.Command) (ev
 		if refuse.KindOf(err) != refuse.KindUnavailable || pause > time.Second {
 			return outcome, err
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, pause) {
 			return outcome, err
-		case <-time.After(pause):
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/toolcrib/toolcrib/domain/refuse"
+	"github.com/toolcrib/toolcrib/infra/wait"
 )
 
 // answerTimeout is how long a live node may take to accept a connection, or to say that it is alive.
@@ -76,10 +77,8 @@ func (c *Client) do(ctx context.Context, method, address, path string, body []by
 
 func (c *Client) watch(ctx context.Context, address string, giveUp func(error)) {
 	for {
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, answerTimeout/2) {
 			return
-		case <-time.After(answerTimeout / 2):
 		}
 		probe, cancel := context.WithTimeout(ctx, answerTimeout)
 		reply, err := c.do(probe, http.MethodGet, address, "/healthz", nil, false)

@@ -10,6 +10,7 @@ import (
 	"github.com/toolcrib/toolcrib/domain/refuse"
 	"github.com/toolcrib/toolcrib/infra/eventlog"
 	"github.com/toolcrib/toolcrib/infra/otlp"
+	"github.com/toolcrib/toolcrib/infra/wait"
 )
 
 const (
@@ -101,9 +102,7 @@ func (e *exporter) send(ctx context.Context, spans []*span) error {
 		if refuse.KindOf(err) != refuse.KindUnavailable {
 			return nil
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wait.For(ctx, pause) {
 			return ctx.Err()
 		}
 	}
