@@ -13,6 +13,7 @@ import (
 	"github.com/EventStore/EventStore-Client-Go/v4/esdb"
 
 	"github.com/toolcrib/toolcrib/infra/home"
+	"github.com/toolcrib/toolcrib/infra/remote"
 )
 
 // PasswordVariable holds the user's password. With _FILE added, it names a file that does.
@@ -45,15 +46,11 @@ var options = []string{"prefix", "tls", "tlsCaFile", "tlsVerifyCert", "userCertF
 // Parse reads esdb[+discover]://[USER@]HOST:PORT,...[?OPTION=VALUE&...]. Its errors never repeat the URL.
 func Parse(text string) (*Address, error) {
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(text), "://")
-	hosts, rawQuery, _ := strings.Cut(rest, "?")
-	user := ""
-	if at := strings.LastIndex(hosts, "@"); at >= 0 {
-		user, hosts = hosts[:at], hosts[at+1:]
+	user, hosts, rawQuery, err := remote.SplitURL(rest, "EventStoreDB", PasswordVariable)
+	if err != nil {
+		return nil, err
 	}
-	if strings.Contains(user, ":") {
-		return nil, fmt.Errorf("every user of this machine can read a password in EventStoreDB's URL: give it in %s", PasswordVariable)
-	}
-	a := &Address{name: scheme + "://" + strings.TrimSuffix(hosts, "/")}
+	a := &Address{name: scheme + "://" + hosts}
 	query, badQuery := url.ParseQuery(rawQuery)
 	user, badUser := url.PathUnescape(user)
 	if _, badHosts := esdb.ParseConnectionString(a.name); cmp.Or(badQuery, badUser, badHosts) != nil {

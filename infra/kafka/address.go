@@ -23,6 +23,7 @@ import (
 	"github.com/segmentio/kafka-go/sasl/scram"
 
 	"github.com/toolcrib/toolcrib/infra/home"
+	"github.com/toolcrib/toolcrib/infra/remote"
 )
 
 // Scheme begins a cluster's URL.
@@ -53,15 +54,11 @@ var options = []string{"prefix", "replicas", "tls", "ca", "cert", "key", "sasl"}
 // Parse reads kafka://[USER@]HOST:PORT,...[?OPTION=VALUE&...]. Its errors never repeat the URL.
 func Parse(text string) (*Address, error) {
 	rest, isKafka := strings.CutPrefix(strings.TrimSpace(text), Scheme)
-	hosts, rawQuery, _ := strings.Cut(rest, "?")
-	user := ""
-	if at := strings.LastIndex(hosts, "@"); at >= 0 {
-		user, hosts = hosts[:at], hosts[at+1:]
+	user, hosts, rawQuery, err := remote.SplitURL(rest, "Kafka", PasswordVariable)
+	if err != nil {
+		return nil, err
 	}
-	if strings.Contains(user, ":") {
-		return nil, fmt.Errorf("every user of this machine can read a password in Kafka's URL: give it in %s", PasswordVariable)
-	}
-	a := &Address{Brokers: strings.Split(strings.TrimSuffix(hosts, "/"), ",")}
+	a := &Address{Brokers: strings.Split(hosts, ",")}
 	query, badQuery := url.ParseQuery(rawQuery)
 	user, badUser := url.PathUnescape(user)
 	if !isKafka || badQuery != nil || badUser != nil || slices.ContainsFunc(a.Brokers, malformed) {

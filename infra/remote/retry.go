@@ -1,5 +1,5 @@
-// Package remote holds what the clients of Kafka and of EventStoreDB have in common: trying
-// again, sharing a request, and waiting for a reader.
+// Package remote holds what the clients of Kafka and of EventStoreDB have in common: their URLs,
+// trying again, sharing a request, and waiting for a reader.
 package remote
 
 import (
